@@ -1,0 +1,1 @@
+"""A patch set for ONNX Runtime, with the build, tests and tools around it."""

@@ -1,0 +1,5 @@
+import sys
+
+from ortpatch.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+ortpatch_header_library(date::date "${ORTPATCH_DEPS}/date/usr/include")

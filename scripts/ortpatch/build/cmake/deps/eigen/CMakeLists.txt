@@ -1,0 +1,1 @@
+ortpatch_header_library(Eigen3::Eigen "${ORTPATCH_DEPS}/eigen")

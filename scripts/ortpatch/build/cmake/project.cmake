@@ -1,0 +1,45 @@
+# Runs inside ORT's project() call, so that the build is shaped from outside and no patch is needed for it.
+#   ORTPATCH_BUILD_INFO  the text of get_build_info()
+#   ORTPATCH_ROOT        the folder above the sources and the objects; kept out of the binaries
+set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
+include("${ORTPATCH_CMAKE_DIR}/unity.cmake")
+
+add_compile_options("-ffile-prefix-map=${ORTPATCH_ROOT}/=")
+# The hardening of the official wheel.
+add_compile_options(-fstack-protector-strong -fstack-clash-protection -pipe
+                    "-Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2,-D_GLIBCXX_ASSERTIONS")
+# One assembly file lacks the stack note, and glibc 2.41 refuses to load a library with an executable stack.
+add_link_options("LINKER:-z,noexecstack")
+
+function(ortpatch_header_library name)
+  add_library(${name} INTERFACE IMPORTED GLOBAL)
+  set_target_properties(${name} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${ARGN}")
+endfunction()
+
+function(ortpatch_name_the_series)
+  file(CONFIGURE OUTPUT ortpatch_build_info.c CONTENT "const char ortpatch_build_info[] = \"@ORTPATCH_BUILD_INFO@\";\n"
+       @ONLY ESCAPE_QUOTES)
+  target_sources(onnxruntime_common PRIVATE "${CMAKE_BINARY_DIR}/ortpatch_build_info.c")
+  set_source_files_properties(
+    "${ONNXRUNTIME_ROOT}/core/session/onnxruntime_c_api.cc" "${ONNXRUNTIME_ROOT}/python/onnxruntime_pybind_module.cc"
+    PROPERTIES COMPILE_OPTIONS "-include;${ORTPATCH_CMAKE_DIR}/build_info.h" SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# -O3 costs minutes on code that runs once, while a session is made. Kernels and the executor keep it.
+function(ortpatch_lower_optimization)
+  foreach(target onnxruntime_optimizer onnxruntime_graph onnxruntime_session onnxruntime_pybind11_state)
+    target_compile_options(${target} PRIVATE -O2)
+  endforeach()
+  target_compile_options(onnx PRIVATE -O1)
+  get_target_property(tables onnxruntime_graph SOURCES)
+  list(FILTER tables INCLUDE REGEX "/contrib_ops/.*\\.cc$")
+  set_property(SOURCE ${tables} "${ONNXRUNTIME_ROOT}/core/providers/cpu/cpu_execution_provider.cc"
+               "${ONNXRUNTIME_ROOT}/contrib_ops/cpu/cpu_contrib_kernels.cc" APPEND PROPERTY COMPILE_OPTIONS -O1)
+endfunction()
+
+function(ortpatch_finish)
+  ortpatch_name_the_series()
+  ortpatch_lower_optimization()
+  ortpatch_merge_sources()
+endfunction()
+cmake_language(DEFER CALL ortpatch_finish)
