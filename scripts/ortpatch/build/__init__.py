@@ -1,0 +1,1 @@
+"""Pins -> sources -> patched tree -> objects -> wheel. Standard library only."""

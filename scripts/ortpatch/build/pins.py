@@ -1,0 +1,50 @@
+"""The pinned downloads and tools, read from pins.json."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PINS_FILE = Path(__file__).with_name("pins.json")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One file: from a Debian mirror (`pool`), or from the Python package index (`pypi`)."""
+
+    file: str
+    sha256: str
+    pool: str = ""  # its path below MIRROR/pool/main/
+    pypi: str = ""  # the requirement that gives it
+    root: str = ""  # the folder of a wheel that becomes the top of the tree
+    keep: str = ""  # only paths that start with this are unpacked
+    ort_patch: str = ""  # ORT's own patch for this dependency, which CMake skips for a local source
+    tests_only: bool = False
+    fallback: tuple["Pin", ...] = ()  # unpacked together, when the mirror no longer has this file
+
+
+@dataclass(frozen=True)
+class Pins:
+    onnxruntime: str
+    series: int  # the N of +ortpatch.N
+    source: Pin
+    official_wheel: Pin
+    dependencies: dict[str, Pin]
+    tools: dict[str, list[str]]
+
+
+def _pin(fields: dict[str, Any]) -> Pin:
+    file = fields.get("file") or fields["pool"].rpartition("/")[2]
+    return Pin(**{**fields, "file": file, "fallback": tuple(map(_pin, fields.get("fallback", ())))})
+
+
+def load() -> Pins:
+    data = json.loads(PINS_FILE.read_bytes())
+    return Pins(
+        onnxruntime=data["onnxruntime"],
+        series=data["series"],
+        source=_pin(data["source"]),
+        official_wheel=_pin(data["official_wheel"]),
+        dependencies={name: _pin(fields) for name, fields in data["dependencies"].items()},
+        tools=data["tools"],
+    )
