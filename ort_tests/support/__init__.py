@@ -1,0 +1,1 @@
+"""What the suites that test the installed wheel have in common."""

@@ -1,0 +1,1 @@
+"""Model builders, shared by the tests, the audit and the benchmark. Nothing here runs a model."""
