@@ -1,0 +1,1 @@
+"""Runs models in some interpreter's onnxruntime, in a child process, and compares outputs."""

@@ -1,0 +1,76 @@
+"""Messages between parent and child: JSON, then raw buffers. Pickles do not travel between numpy versions."""
+
+from __future__ import annotations
+
+import json
+import socket
+import struct
+from typing import Any
+
+import numpy as np
+
+_LENGTH = struct.Struct("<Q")
+
+
+def _encode(value: Any, buffers: list[Any]) -> Any:
+    """Every container becomes a list that starts with its kind, so that no user's key can pass for a tag."""
+    if isinstance(value, bytes):
+        buffers.append(value)
+        return ["bytes", len(value)]
+    if isinstance(value, (np.ndarray, np.generic)):
+        array = np.asarray(value)
+        if array.dtype.kind in "OSU":
+            texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+            return ["strings", array.shape, texts]
+        buffers.append(array.ravel().view(np.uint8).data)
+        return ["array", array.shape, array.dtype.name if array.dtype.isbuiltin == 2 else array.dtype.str]
+    if isinstance(value, dict):
+        return ["dict", [[key, _encode(item, buffers)] for key, item in value.items()]]
+    if isinstance(value, (list, tuple)):
+        return ["list", [_encode(item, buffers) for item in value]]
+    return value
+
+
+def _fill(channel: socket.socket, view: memoryview) -> None:
+    while view.nbytes:
+        count = channel.recv_into(view)
+        if not count:
+            raise EOFError
+        view = view[count:]
+
+
+def _read(channel: socket.socket, size: int) -> bytes:
+    data = bytearray(size)
+    _fill(channel, memoryview(data))
+    return bytes(data)
+
+
+def _decode(value: Any, channel: socket.socket) -> Any:
+    if not isinstance(value, list):
+        return value
+    kind = value[0]
+    if kind == "bytes":
+        return _read(channel, value[1])
+    if kind == "strings":
+        return np.array(value[2], dtype=object).reshape(value[1])
+    if kind == "array":
+        array = np.empty(value[1], value[2])
+        _fill(channel, array.reshape(-1).view(np.uint8).data)
+        return array
+    if kind == "dict":
+        return {key: _decode(item, channel) for key, item in value[1]}
+    return [_decode(item, channel) for item in value[1]]
+
+
+def send(channel: socket.socket, message: Any) -> None:
+    buffers: list[Any] = []
+    header = json.dumps(_encode(message, buffers)).encode()
+    channel.sendall(_LENGTH.pack(len(header)) + header)
+    for buffer in buffers:
+        channel.sendall(buffer)
+
+
+def receive(channel: socket.socket) -> Any:
+    """The next message. Raises EOFError when the other side has gone."""
+    (size,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
+    return _decode(json.loads(_read(channel, size)), channel)
