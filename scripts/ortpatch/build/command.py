@@ -28,7 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mirror", metavar="URL", help="a Debian mirror (default: $ORTPATCH_MIRROR, or the one that apt uses)")
     add("--source", metavar="PATH|GIT-URL", help="your own ORT tree, left unchanged; a URL may end in #REF")
     for flag, verb in ("--only", "apply only"), ("--without", "leave out"):
-        add(flag, action="extend", nargs=1, default=[], metavar="PATCH", help=f"{verb} this patch or folder; may be repeated")
+        add(
+            flag,
+            action="extend",
+            nargs=1,
+            default=[],
+            metavar="PATCH",
+            help=f"{verb} this patch or folder; may be repeated",
+        )
     add("--shared-lib", action="store_true", help="also pack libonnxruntime.so with its headers and CMake config")
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ortpatch.build import cache
 from ortpatch.build.options import Options
 from ortpatch.files import replacing
 
@@ -43,6 +44,12 @@ class Result:
     @property
     def shared_lib(self) -> Path | None:
         return next(self.folder.glob("*.tar.gz"), None)
+
+    def is_intact(self) -> bool:
+        try:
+            return bool(cache.sha256(self.wheel) == self.manifest["sha256"])
+        except (StopIteration, OSError, ValueError, KeyError):
+            return False
 
 
 def withdraw(options: Options, output_dir: Path) -> None:

@@ -1,0 +1,114 @@
+"""Pinned files, from a Debian mirror or the Python package index, each checked by sha256."""
+
+import http.client
+import os
+import re
+import shutil
+import tempfile
+import time
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+from ortpatch.build import cache, process, tools
+from ortpatch.build.pins import Pin
+from ortpatch.errors import BuildError, InputError
+from ortpatch.files import replacing
+from ortpatch.progress import Progress, say
+
+_PAUSES = (0, 1, 4)  # seconds before each attempt
+
+
+class Gone(BuildError):
+    """The mirror answers, and does not have the file."""
+
+
+def _apt_mirror() -> str | None:
+    if not shutil.which("apt-get"):
+        return None
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)"]
+    found = process.output([*query, "Origin: Debian", "Label: Debian"]).split()
+    if not found:
+        # Before the first `apt-get update` apt knows no origins, only addresses.
+        listed = process.output([*query, "--no-release-info"]).split()
+        found = [url for url in listed if urllib.parse.urlsplit(url).path.rstrip("/").endswith("/debian")]
+    return next((url for url in found if url.startswith(("http:", "https:", "file:"))), None)
+
+
+def find_mirror(chosen: str | None) -> str:
+    """The mirror's URL, without a final slash: the user's choice, or else apt's."""
+    mirror = chosen or os.environ.get("ORTPATCH_MIRROR") or _apt_mirror()
+    if not mirror:
+        raise BuildError(
+            "the sources come from a Debian mirror, and apt knows none on this machine; "
+            "give one with --mirror URL or ORTPATCH_MIRROR (the URL of the folder that holds pool/)"
+        )
+    if Path(mirror).is_dir():
+        return Path(mirror).resolve().as_uri()
+    if not re.match(r"https?://[^\s/]+\S*$|file:/", mirror):
+        raise InputError(f"the mirror '{mirror}' is neither a folder nor an http, https or file URL")
+    return mirror.rstrip("/")
+
+
+def _opener() -> urllib.request.OpenerDirector:
+    """Uses the environment's proxies, or else apt's: a machine may reach its mirror in no other way."""
+    proxies = urllib.request.getproxies()
+    if not proxies and shutil.which("apt-config"):
+        settings = process.output(["apt-config", "dump", "Acquire"])
+        proxies = dict(re.findall(r'^Acquire::(https?)::[Pp]roxy "(http[^"]+)";', settings, re.MULTILINE))
+    return urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
+
+
+def _from_mirror(pin: Pin, path: Path, mirror: str) -> None:
+    url = f"{mirror}/pool/main/{urllib.parse.quote(pin.pool, safe='/+~')}"
+    try:
+        with _opener().open(url, timeout=120) as response, path.open("wb") as file, Progress(pin.file) as progress:
+            size = int(response.headers.get("Content-Length") or 0)
+            while block := response.read(1 << 18):
+                file.write(block)
+                progress.update(file.tell() >> 10, max(size, file.tell()) >> 10)
+    except (OSError, http.client.HTTPException, ValueError) as error:
+        reason = getattr(error, "reason", error)
+        if getattr(error, "code", None) in (403, 404, 410) or isinstance(reason, FileNotFoundError):
+            raise Gone(f"the mirror does not serve {url} ({reason}); try another with --mirror") from None
+        raise BuildError(f"cannot download {url}: {reason}") from None
+
+
+def _from_index(pin: Pin, path: Path, cache_dir: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        # Only data and headers are taken from these wheels, so the same file serves every machine.
+        arguments = ["download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder, pin.pypi]
+        tools.pip(cache_dir, arguments, "3.11", "x86_64")
+        next(Path(folder).glob("*.whl")).replace(path)
+
+
+def _attempt(pin: Pin, path: Path, cache_dir: Path, mirror: str) -> None:
+    with replacing(path) as partial:
+        if pin.pypi:
+            _from_index(pin, partial, cache_dir)
+        else:
+            _from_mirror(pin, partial, mirror)
+        if (found := cache.sha256(partial)) != pin.sha256:
+            raise BuildError(f"{pin.file} arrived with sha256 {found}, but is pinned to {pin.sha256}")
+
+
+def download(pin: Pin, cache_dir: Path, mirror: str | None) -> Path:
+    """The file in the cache, fetched if it is missing or damaged."""
+    path = cache_dir / "downloads" / pin.file
+    with cache.locked(cache_dir / "locks" / pin.file):
+        if path.is_file():
+            if cache.sha256(path) == pin.sha256:
+                return path
+            say(f"{pin.file} is damaged in the cache")
+        url = "" if pin.pypi else find_mirror(mirror)
+        say(f"downloading {pin.file}")
+        for pause in _PAUSES:
+            time.sleep(pause)
+            try:
+                _attempt(pin, path, cache_dir, url)
+                break
+            except BuildError as error:
+                if isinstance(error, Gone) or pause == _PAUSES[-1]:
+                    raise
+                say(f"{error}; trying again")
+    return path
