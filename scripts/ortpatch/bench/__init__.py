@@ -1,0 +1,1 @@
+"""How fast our wheel is, beside its peers."""

@@ -1,0 +1,120 @@
+"""Times one workload on every peer, in interleaved rounds."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+import onnx
+
+from ortpatch.bench.lineup import Peer
+from ortpatch.bench.report import OPENVINO, PYTORCH, Measurement, Row
+from ortpatch.bench.workloads import Workload
+from ortpatch.runtime.compare import differences
+from ortpatch.runtime.runner import Failure, Model, Options, Session, Values
+
+_TURN_SECONDS = 0.03
+_MIN_ROUNDS = 3
+
+
+class _Entrant:
+    """One peer on one workload. Outside its own turns its process is frozen, so that its threads cannot spin."""
+
+    def __init__(self, peer: Peer, model: Model, options: Options) -> None:
+        self.measurement = Measurement()
+        self.runner = peer.runner()
+        self._model = model
+        self._options = options
+        self._session: Session | None = None
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            self.measurement = Measurement(error=str(failure))
+            self._session = None
+            self.runner.close()
+        self.runner.pause()
+
+    def load(self, feeds: Values) -> None:
+        """Starts afresh: memory that an earlier model freed would hide this one's needs."""
+        if not self.measurement.error:
+            with self._turn():
+                self.runner.close()
+                idle = self.runner.memory(reset=True).now
+                self._session = self.runner.load(self._model, self._options)
+                self._session.bind(feeds)
+                self._session.time(0, at_least=2)  # onnxruntime plans its memory on the second run.
+                self.measurement.load_seconds.append(self._session.load_seconds)
+                self.measurement.peak_bytes.append(max(self.runner.memory().peak - idle, 1))
+
+    def outputs(self, feeds: Values) -> Values | None:
+        if self._session:
+            with self._turn():
+                return self._session.run(feeds)
+        return None
+
+    def time(self, seconds: float) -> None:
+        if self._session:
+            with self._turn():
+                samples = self._session.time(seconds)
+                # The first run finds the caches full of another peer's data.
+                self.measurement.seconds.append(median(samples[1:] or samples))
+
+
+def _saved(model: onnx.ModelProto | Path, path: Path) -> Path:
+    """Peers load from a file, as users do: bytes would count as memory that the peer needs."""
+    if isinstance(model, Path):
+        return model
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def _contest(entrants: Sequence[_Entrant], workload: Workload, feeds: Values, seconds: float) -> None:
+    for _ in range(workload.loads):
+        for entrant in entrants:
+            entrant.load(feeds)
+    ours = entrants[0].outputs(feeds)
+    for entrant in entrants[1:]:
+        if ours is not None and (theirs := entrant.outputs(feeds)) is not None:
+            entrant.measurement.difference = "; ".join(map(str, differences(ours, theirs, workload.tolerance)[:1]))
+    rounds, end = 0, time.monotonic() + seconds * len(entrants)
+    while rounds < _MIN_ROUNDS or time.monotonic() < end:
+        if all(entrant.measurement.error for entrant in entrants):
+            break
+        first = rounds % len(entrants)
+        for entrant in (*entrants[first:], *entrants[:first]):
+            entrant.time(min(_TURN_SECONDS, seconds / _MIN_ROUNDS))
+        rounds += 1
+
+
+def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[int], seconds: float) -> Iterator[Row]:
+    """A row for each thread count. The first peer is ours; each gets about `seconds` a row."""
+    with tempfile.TemporaryDirectory(prefix="ortpatch-bench-") as folder:
+        model, feeds = workload.build()
+        model = _saved(model, Path(folder, "model.onnx"))
+        entries: dict[str, tuple[Peer, Model, Sequence[str]]] = {}
+        for peer in peers:
+            if peer.name == PYTORCH:
+                if workload.torch_function:
+                    entries[peer.name] = peer, workload.torch_function.encode(), ()
+            elif peer.name != OPENVINO or workload.openvino:
+                entries[peer.name] = peer, model, ()
+        if twin := workload.twin:
+            other = _saved(twin.model(), Path(folder, "twin.onnx")) if twin.model else model
+            entries[twin.name] = peers[0], other, twin.disabled
+
+        for threads in thread_counts:
+            entrants = {
+                name: _Entrant(peer, source, Options(threads=threads, disabled=disabled))
+                for name, (peer, source, disabled) in entries.items()
+            }
+            try:
+                _contest(list(entrants.values()), workload, feeds, seconds)
+            finally:
+                for entrant in entrants.values():
+                    entrant.runner.close()
+            yield Row(workload.name, threads, {name: entrant.measurement for name, entrant in entrants.items()})

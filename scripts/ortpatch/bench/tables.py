@@ -1,0 +1,84 @@
+"""A report as tables. They are Markdown, padded so that they read well on a terminal too."""
+
+from collections.abc import Iterator, Sequence
+
+from ortpatch.bench.report import OURS, Report, Row, threads_label
+from ortpatch.bench.targets import judge
+
+
+def _table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    widths = [max(4, *map(len, column)) for column in zip(header, *body, strict=True)]
+    rule = ["-" * (width - 1) + ("-" if index < text_columns else ":") for index, width in enumerate(widths)]
+
+    def line(cells: Sequence[str]) -> str:
+        padded = (f"{cell:{'<' if i < text_columns else '>'}{widths[i]}}" for i, cell in enumerate(cells))
+        return f"| {' | '.join(padded)} |"
+
+    return "\n".join(map(line, [header, rule, *body]))
+
+
+def _duration(seconds: float) -> str:
+    value, unit = (seconds * 1e6, "us") if seconds < 1e-3 else (seconds * 1e3, "ms")
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def _cell(row: Row, peer: str, speed: bool) -> str:
+    if peer not in row.peers:
+        return ""
+    measurement = row.peers[peer]
+    if measurement.error:
+        return "failed"
+    if not speed:
+        return f"{measurement.typical('peak_bytes') / 1e6:.0f} MB, {_duration(measurement.typical('load_seconds'))}"
+    if peer == OURS or not row.ran(OURS):
+        return _duration(measurement.typical("seconds"))
+    return f"{'differs: ' if measurement.difference else ''}{row.speedup(peer)}"
+
+
+def _results(report: Report, threads: int, speed: bool) -> str:
+    rows = [row for row in report.rows if row.threads == threads]
+    rivals = report.rivals()
+    body = [[row.workload, *(_cell(row, peer, speed) for peer in (OURS, *rivals))] for row in rows]
+    return _table(["workload", OURS, *map(report.label, rivals)], body)
+
+
+def _targets(report: Report) -> list[list[str]]:
+    lines = []
+    for verdict in judge(report):
+        target, row = verdict.target, verdict.row
+        where = f"{row.workload}, {threads_label(row.threads)}" if row else ""
+        lines.append([f"`{target.workloads}`", target.aim, verdict.status, where, str(verdict.ratio or "")])
+    return lines
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:300]
+
+
+def _notes(report: Report) -> Iterator[str]:
+    for name, reason in report.skipped.items():
+        yield f"- {name} was left out: {_one_line(reason)}"
+    for row in report.rows:
+        for peer, measurement in row.peers.items():
+            where = f"- {peer} on {row.workload}, {threads_label(row.threads)}"
+            if measurement.error:
+                yield f"{where}, failed: {_one_line(measurement.error)}"
+            elif measurement.difference:
+                yield f"{where}, differs from ours: {_one_line(measurement.difference)}"
+
+
+def render(report: Report) -> str:
+    parts = [f"onnxruntime {report.versions.get(OURS)} on {report.machine}; {report.date}."]
+    for threads in report.thread_counts():
+        parts += [
+            f"### Speed, {threads_label(threads)}",
+            "Our time for a run, and how many times as fast as each peer that is: the median, with its quartiles.",
+            _results(report, threads, speed=True),
+        ]
+    for threads in report.thread_counts()[:1]:
+        parts += [f"### Peak memory and load time, {threads_label(threads)}", _results(report, threads, speed=False)]
+    if targets := _targets(report):
+        parts += ["### Targets", _table(["workloads", "target", "result", "worst case", "ratio"], targets, 4)]
+    if notes := list(_notes(report)):
+        parts += ["### Notes", "\n".join(notes)]
+    return "\n\n".join(parts) + "\n"

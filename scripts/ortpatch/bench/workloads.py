@@ -1,0 +1,130 @@
+"""What the benchmark runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+import onnx
+
+from ortpatch.catalog import classifiers, detector, gqa, hub, quantized, simple
+from ortpatch.errors import InputError
+from ortpatch.runtime.compare import Tolerance
+from ortpatch.runtime.inputs import seeded_inputs
+from ortpatch.runtime.runner import Values
+
+Job = tuple[onnx.ModelProto | Path, Values]
+
+_FLOATS = ("float16", "float32")
+_BATCHES = (1, 8)
+_STEPS = {"prompt": (128, 0), "decode": (1, 128)}  # New tokens, and tokens in the cache.
+# The attention of Qwen2.5-0.5B.
+_LAYER = gqa.Layer(hidden=896, heads=14, kv_heads=2, head_size=64, bias="qkv", max_positions=256)
+
+
+@dataclass(frozen=True)
+class Twin:
+    """Our wheel once more, with one thing changed. It is timed in the same rounds as the peers."""
+
+    name: str
+    disabled: Sequence[str] = ()
+    model: Callable[[], onnx.ModelProto] | None = None
+
+
+UNFUSED = Twin("unfused", disabled=["GroupQueryAttentionFusion"])
+OPSET_21 = "opset21"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    build: Callable[[], Job]
+    tolerance: Tolerance = Tolerance(scaled=True)  # noqa: RUF009 (it is frozen)
+    twin: Twin | None = None
+    torch_function: str = ""
+    openvino: bool = True
+    loads: int = 1  # How many fresh processes measure load time and memory.
+    default: bool = True
+
+
+def _seeded(build: Callable[..., onnx.ModelProto], *arguments: object, **keywords: object) -> Callable[[], Job]:
+    def job() -> Job:
+        model = build(*arguments, **keywords)
+        return model, seeded_inputs(model)
+
+    return job
+
+
+def _minilm(batch: int) -> Job:
+    return hub.minilm(), hub.minilm_feeds(batch)
+
+
+def _attention(layer: gqa.Layer, sequence: int, past: int) -> Job:
+    return gqa.layer_model(layer), gqa.layer_feeds(layer, 1, sequence, past)
+
+
+def _smollm(sequence: int, past: int) -> Job:
+    hub.download(gqa.SMOLLM, "config.json")
+    folder = hub.download(gqa.SMOLLM, "model.safetensors").parent
+    layer, layers = gqa.smollm_layer(folder)
+    tokens = hub.minilm_feeds(1, sequence)["input_ids"]
+    return gqa.smollm_model(folder), {"input_ids": tokens, **gqa.step_feeds(layer, 1, sequence, past, layers)}
+
+
+def _all() -> Iterator[Workload]:
+    for dtype, powers in (("float16", range(10, 25, 2)), ("float32", (10, 16, 20, 24))):
+        for power in powers:
+            job = _seeded(simple.silu, 2**power, dtype)
+            yield Workload(f"silu-{dtype}-2^{power}", job, Tolerance(), torch_function="silu")
+
+    for opset in (21, 22):
+        for batch in _BATCHES:
+            twin = Twin(OPSET_21, model=partial(quantized.int8_cnn, 21, batch)) if opset == 22 else None
+            two_steps = Tolerance(atol=0.07)  # Runtimes round ties differently when they requantize.
+            yield Workload(
+                f"int8-cnn-opset{opset}-b{batch}", _seeded(quantized.int8_cnn, opset, batch), two_steps, twin
+            )
+
+    layers = {dtype: replace(_LAYER, dtype=dtype) for dtype in _FLOATS} | {"int4": replace(_LAYER, int4=gqa.Int4())}
+    for step, sizes in _STEPS.items():
+        for kind, layer in layers.items():
+            yield Workload(f"gqa-{step}-{kind}", partial(_attention, layer, *sizes), twin=UNFUSED, openvino=False)
+    for step, sizes in _STEPS.items():
+        yield Workload(f"smollm2-{step}", partial(_smollm, *sizes), twin=UNFUSED, openvino=False, default=False)
+
+    networks = {
+        "efficientnet": classifiers.efficientnet_b0,
+        "resnet18": classifiers.resnet18,
+        "mobilenetv3": classifiers.mobilenet_v3,
+        "yolov8n": detector.yolov8n,
+    }
+    for name, network in networks.items():
+        for dtype in _FLOATS:
+            for batch in _BATCHES:
+                yield Workload(f"{name}-{dtype}-b{batch}", _seeded(network, dtype, batch=batch))
+    for batch in _BATCHES:
+        yield Workload(f"minilm-float32-b{batch}", partial(_minilm, batch))
+
+    yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3)
+    wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)
+    yield Workload("large-cnn-float16", wide, openvino=False, loads=3)
+    yield Workload("control", _seeded(simple.control))
+
+
+WORKLOADS = tuple(_all())
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A pattern is a glob over whole words: `resnet18`, `float16-b1` and `resnet18-*-b8` are all patterns."""
+    return fnmatchcase(f"-{name}-", f"*-{pattern}-*")
+
+
+def select(patterns: Sequence[str]) -> list[Workload]:
+    """The workloads that match any pattern; with none, the default ones."""
+    for pattern in patterns:
+        if not any(matches(workload.name, pattern) for workload in WORKLOADS):
+            raise InputError(f"no workload matches {pattern!r}; `ortpatch bench --list` names them")
+    if not patterns:
+        return [workload for workload in WORKLOADS if workload.default]
+    return [workload for workload in WORKLOADS if any(matches(workload.name, pattern) for pattern in patterns)]
