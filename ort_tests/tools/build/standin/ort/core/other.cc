@@ -1,0 +1,1 @@
+const char* where() { return __FILE__; }
