@@ -24,7 +24,7 @@ class Cost:
         return self.kernels.total()
 
 
-def measure(model: onnx.ModelProto, feeds: Feeds, **options: Any) -> Cost:
+def measure(model: onnx.ModelProto | Path, feeds: Feeds, **options: Any) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         profiled = session(model, enable_profiling=True, profile_file_prefix=f"{folder}/run", **options)
         outputs = profiled.run(None, dict(feeds))

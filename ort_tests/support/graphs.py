@@ -29,7 +29,7 @@ def random(shape: ArrayLike, dtype: DTypeLike = np.float32, scale: float = 1.0, 
     """Seeded values: normal for a float type, and over the whole range for an integer type."""
     generator, size, kind = np.random.default_rng(seed), np.atleast_1d(shape).tolist(), np.dtype(dtype)
     if kind.kind in "iu":
-        limits = np.iinfo(kind)
+        limits = np.iinfo(kind.name)
         return np.asarray(generator.integers(limits.min, limits.max, size, endpoint=True), kind)
     return np.asarray(generator.standard_normal(size) * scale, kind)
 

@@ -1,0 +1,21 @@
+"""An int8 CNN does the same work at opset 22 as at 21."""
+
+from ortpatch.catalog.quantized import int8_cnn
+from support.cost import Cost, measure
+from support.graphs import random
+
+SIZE = 32
+
+
+def cost(opset: int) -> Cost:
+    return measure(int8_cnn(opset, 1, SIZE), {"x": random((1, 3, SIZE, SIZE))})
+
+
+def test_opset_22_costs_what_opset_21_does() -> None:
+    assert cost(22) == cost(21)
+
+
+def test_values_stay_quantized_from_end_to_end() -> None:
+    kernels = cost(22).kernels
+    assert kernels["NhwcMaxPool"] + kernels["MaxPool"] >= 2
+    assert kernels["QuantizeLinear"] == kernels["DequantizeLinear"] == 1
