@@ -4,9 +4,12 @@ import argparse
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
-from ortpatch.build import checks, interpreters, pipeline, results, sources
+from ortpatch.build import interpreters, results, sources, tree
+from ortpatch.build.engines import choice, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
+from ortpatch.build.testing import cpus, plan
 from ortpatch.errors import InputError
 from ortpatch.files import default_cache_dir, project_root
 
@@ -17,9 +20,8 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("action", nargs="?", choices=["test"], help="also install the wheel in a clean environment and test it")
     add("--arch", choices=[*ARCHITECTURES, "all"], help="the architecture to build for (default: this machine's)")
     add("--python", action="append", metavar="EXE", help="a CPython 3.10-3.13; may be repeated (default: this one)")
     add("--jobs", "-j", type=_positive, metavar="N", help="parallel compiles (default: by cores and free memory)")
@@ -37,6 +39,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"{verb} this patch or folder; may be repeated",
         )
     add("--shared-lib", action="store_true", help="also pack libonnxruntime.so with its headers and CMake config")
+    add("--engine", choices=choice.CHOICES, default="auto", help="where to build (default: the first that works)")
+    add("--base-image", metavar="IMAGE", help="the Debian 12 image under the toolchain's (default: the official one)")
+    add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
+
+
+class _TestAction(argparse.Action):
+    """`test [OPTIONS] [-- PYTEST-ARGUMENTS]`. argparse alone cannot take options between two positionals."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, words: Any, _: str | None = None
+    ) -> None:
+        namespace.test, namespace.pytest_arguments = bool(words), []
+        if words and words[0] != "test":
+            parser.error(f"unknown action {words[0]!r}; the only one is 'test'")
+        if "--" in words:
+            words, namespace.pytest_arguments = words[: words.index("--")], words[words.index("--") + 1 :]
+        options = argparse.ArgumentParser(prog=f"{parser.prog} test", epilog="Arguments after -- go to pytest.")
+        _add_options(options)
+        if unknown := options.parse_known_args(words[1:], namespace)[1]:
+            options.error(f"unrecognized arguments: {' '.join(unknown)} (pytest's arguments go after --)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_options(parser)
+    summary = "also install the wheel in a clean environment and test it; arguments after -- go to pytest"
+    parser.add_argument("test", nargs=argparse.REMAINDER, action=_TestAction, help=summary)
 
 
 def _folder(flag: str, path: Path) -> Path:
@@ -46,28 +74,33 @@ def _folder(flag: str, path: Path) -> Path:
     return path
 
 
+def _home() -> Path:
+    """Where dist/ and reports/ are. An installed package has no checkout to write into."""
+    return project_root() if (project_root() / "build.py").is_file() else Path.cwd()
+
+
 def _output_dir(arguments: argparse.Namespace) -> Path:
-    # An installed package has no checkout to write into.
-    home = project_root() if (project_root() / "build.py").is_file() else Path.cwd()
-    return _folder("--output-dir", arguments.output_dir or home / "dist")
+    return _folder("--output-dir", arguments.output_dir or _home() / "dist")
 
 
 def _options(arguments: argparse.Namespace) -> Options:
     architecture = arguments.arch or host_architecture()
     if architecture not in (*ARCHITECTURES, "all"):
         raise InputError(f"cannot build for {architecture}; choose --arch {' or '.join(ARCHITECTURES)}")
+    architectures = ARCHITECTURES if architecture == "all" else (architecture,)
     cache_dir = _folder("--cache-dir", arguments.cache_dir or default_cache_dir())
     return Options(
         cache_dir=cache_dir,
         patches_dir=project_root() / "patches",
-        architectures=ARCHITECTURES if architecture == "all" else (architecture,),
+        architectures=architectures,
         pythons=interpreters.prepare(arguments.python or [sys.executable], cache_dir),
         jobs=arguments.jobs,
         mirror=arguments.mirror,
         source=None if arguments.source is None else sources.locate(arguments.source),
         only=tuple(arguments.only),
         without=tuple(arguments.without),
-        shared_lib=arguments.shared_lib,
+        # An archive from an earlier build is kept in step with the wheel beside it.
+        shared_lib=arguments.shared_lib or results.has_shared_lib(architectures, _output_dir(arguments)),
     )
 
 
@@ -76,11 +109,15 @@ def run(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output_dir = _output_dir(arguments)
     options = _options(arguments)
+    if arguments.cpu and not arguments.test:
+        raise InputError("--cpu goes with `test`")
+    if arguments.base_image and arguments.engine == "host":
+        raise InputError("--base-image does not go with --engine host")
+    runs = plan.make(options, arguments.cpu) if arguments.test else []
     results.withdraw(options, output_dir)
-    pipeline.fetch(options)
-    built = pipeline.build(options)
-    for result in built:
-        checks.check_import_on_host(result, options)
+    tree.selection(options)  # A mistyped patch should not wait for an image to be built.
+    place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
+    built = stages.build(options, place)
     for path in results.publish(built, output_dir):
         print(path, flush=True)
-    return 0
+    return plan.execute(runs, built, options, place, _home() / "reports", arguments.pytest_arguments) if runs else 0

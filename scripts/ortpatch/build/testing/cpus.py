@@ -1,0 +1,29 @@
+"""The processors that qemu stands in for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str  # qemu's
+    architecture: str
+    kernel: str  # the QuickGelu kernel that the wheel must choose by itself
+    all_suites: bool = True  # else it adds only a vector length, and runs only QuickGelu's kernel tests
+
+
+# The first of each architecture is the oldest: a new wheel must import there.
+CPUS = {
+    cpu.name: cpu
+    for cpu in (
+        Cpu("cortex-a72", "aarch64", "neon"),  # ARMv8.0, the Raspberry Pi 4
+        Cpu("cortex-a76", "aarch64", "neon"),  # float16 arithmetic
+        Cpu("neoverse-v1", "aarch64", "sve"),  # SVE, 256 bits
+        Cpu("neoverse-n2", "aarch64", "neon", all_suites=False),  # SVE, 128 bits: no wider than NEON
+        Cpu("a64fx", "aarch64", "sve", all_suites=False),  # SVE, 512 bits
+        Cpu("Haswell-v2", "x86_64", "avx2"),
+    )
+}
+
+
+def of(architecture: str) -> list[Cpu]:
+    return [cpu for cpu in CPUS.values() if cpu.architecture == architecture]
