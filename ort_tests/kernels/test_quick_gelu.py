@@ -169,9 +169,13 @@ def test_an_unknown_kernel_is_refused() -> None:
 @pytest.mark.skipif("ORTPATCH_TEST_CPU" not in os.environ, reason="not under qemu")
 def test_the_emulated_cpu_is_the_one_asked_for() -> None:
     """Other tests choose what to run from the CPU's features, so a wrong CPU would pass them for the wrong reason."""
-    core, *properties = os.environ["ORTPATCH_TEST_CPU"].split(",")
-    assert cpu.IS_ARM
-    assert cpu.has_float16_arithmetic() == (core not in ("cortex-a53", "cortex-a57", "cortex-a72"))
+    features = {
+        "Haswell-v2": (False, 0),
+        "cortex-a72": (False, 0),
+        "cortex-a76": (True, 0),
+        "neoverse-n2": (True, 128),
+        "neoverse-v1": (True, 256),
+        "a64fx": (True, 512),
+    }
+    assert (cpu.has_float16_arithmetic(), cpu.sve_bits()) == features[os.environ["ORTPATCH_TEST_CPU"]]
     assert cpu.quick_gelu_kernels()[-1] == os.environ["ORTPATCH_TEST_KERNEL"]
-    if length := dict(entry.split("=") for entry in properties).get("sve-default-vector-length"):
-        assert cpu.sve_bits() == 8 * int(length)
