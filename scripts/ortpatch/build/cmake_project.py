@@ -1,16 +1,26 @@
 """Running CMake and ninja on an object folder in the cache."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
 from ortpatch.build import cache, pins, process, toolchain, tools
 from ortpatch.build.options import Options
 from ortpatch.build.toolchain import Toolchain
+from ortpatch.errors import InputError
 
 # These would change the binaries without being part of any key.
-_IGNORED = ("CMAKE_", "PYTHON", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "ASM", "LDFLAGS", "LD_RUN_PATH", "CPATH", "DESTDIR")
-_IGNORED += ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "MAKEFLAGS", "CLICOLOR_FORCE", "GIT_")
+_IGNORED = re.compile(
+    r"(CMAKE_|PYTHON|GIT_).*|(C|CXX|CPP|LD|ASM|MAKE)FLAGS|C(PATH|_INCLUDE_PATH|PLUS_INCLUDE_PATH)"
+    r"|ASM|LD_RUN_PATH|DESTDIR|CLICOLOR_FORCE"
+)
+
+
+def check_cache_path(cache_dir: Path) -> None:
+    """CMake's lists and globs, ninja and the linker's options give these characters a meaning of their own."""
+    if special := re.search(r"""[][;,:#$*?|"\\\n]""", str(cache_dir)):
+        raise InputError(f"CMake cannot build in {cache_dir}, as its path has {special[0]!r}; use --cache-dir")
 
 
 def compile_tools(cache_dir: Path) -> Path:
@@ -31,7 +41,7 @@ class CMakeProject:
         self.log.unlink(missing_ok=True)
 
     def _run(self, verb: str, command: process.Command) -> None:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(_IGNORED)}
+        environment = {name: value for name, value in os.environ.items() if not _IGNORED.fullmatch(name)}
         environment |= {
             # Some dependencies ask git for their version, and would find a repository around the cache.
             "GIT_CEILING_DIRECTORIES": str(self.options.cache_dir),

@@ -65,24 +65,32 @@ class Objects:
             arguments.append(f"-DFETCHCONTENT_SOURCE_DIR_PYTORCH_CPUINFO={root / 'recipe/deps/cpuinfo_binary'}")
         self.project.configure(*arguments, *extra)
 
-    def _members_of_failed_groups(self, failure: StepFailed) -> set[str]:
-        groups = [self.project.folder / match[1] for line in failure.lines if (match := _FAILED_GROUP.match(line))]
+    def _members_of_failed_groups(self, failure: StepFailed) -> list[str]:
+        """Their sources; none if something else failed too, which splitting a group would not mend."""
+        matches = [_FAILED_GROUP.match(line) for line in failure.lines if line.startswith("FAILED: ")]
+        groups = [self.project.folder / match[1] for match in matches if match and all(matches)]
         text = "".join(group.read_text(encoding="utf-8", errors="replace") for group in groups)
-        return _short_names(re.findall(r'^#include "(.*)"', text, re.MULTILINE))
+        return re.findall(r'^#include "(.*)"', text, re.MULTILINE)
 
     def compile(self, python: Python, targets: Sequence[str], cmake_arguments: Sequence[str] = ()) -> None:
         """Files that fail as a group are tried apart: that mends a clash of names, and puts a real error in place."""
+        suspects: list[str] = []
         while True:
             self._configure(python, cmake_arguments)
             try:
+                if suspects:
+                    # The files that the messages name go first, so that a real error shows at once.
+                    self.project.ninja(*(f"{source}^" for source in suspects))
                 self.project.ninja(*targets)
                 break
             except StepFailed as failure:
-                members = self._members_of_failed_groups(failure) - self.clashes
-                if not members:
+                members = self._members_of_failed_groups(failure)
+                if _short_names(members) <= self.clashes:
                     raise
                 say(f"{len(members)} files did not compile as a group; compiling them apart")
-                self.clashes |= members
+                self.clashes |= _short_names(members)
+                messages = "\n".join(failure.lines)
+                suspects = [source for source in members if source in messages]
         # Only after a success: a typing mistake must not split its group for good.
         if self.clashes:
             write_json(self._clashes_file, {"format": 1, "files": sorted(self.clashes)})

@@ -45,12 +45,8 @@ class Options:
 
     @staticmethod
     def from_json(text: str) -> "Options":
-        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in json.loads(text).items()}
-        return Options(
-            **{
-                **fields,
-                "cache_dir": Path(fields["cache_dir"]),
-                "patches_dir": Path(fields["patches_dir"]),
-                "pythons": tuple(Python(**python) for python in fields["pythons"]),
-            }
-        )
+        fields = json.loads(text)
+        fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        fields |= {name: Path(fields[name]) for name in ("cache_dir", "patches_dir")}
+        fields["pythons"] = tuple(Python(**python) for python in fields["pythons"])
+        return Options(**fields)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ortpatch.build import cache, checks, downloads, interpreters, packaging, pins, sources, store, toolchain, tree
-from ortpatch.build.cmake_project import compile_tools
+from ortpatch.build.cmake_project import check_cache_path, compile_tools
 from ortpatch.build.objects import Objects
 from ortpatch.build.options import Options, Python, host_architecture
 from ortpatch.build.results import MANIFEST_SUFFIX, Result
@@ -20,6 +20,7 @@ _KEPT_WHEELS = 48
 
 def fetch(options: Options) -> None:
     """Put in the cache all that `build` needs. What the user must mend or install is reported first."""
+    check_cache_path(options.cache_dir)
     tree.selection(options)
     for architecture in host_architecture(), *options.architectures:
         toolchain.find(architecture)
@@ -103,6 +104,8 @@ def build(options: Options) -> list[Result]:
     wheels = options.cache_dir / "wheels"
     with workspace(options) as patched:
         say(f"onnxruntime {patched.version}, patches applied: {len(patched.patches)}")
+        if patched.ort_version != pins.load().onnxruntime:
+            say(f"note: the patches and the dependencies are those of onnxruntime {pins.load().onnxruntime}")
         for architecture in options.architectures:
             compilers, objects = toolchain.find(architecture), None
             for python in options.pythons:

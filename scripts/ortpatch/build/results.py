@@ -52,10 +52,18 @@ class Result:
             return False
 
 
+def _archive_pattern(architecture: str) -> str:
+    return f"onnxruntime-*+ortpatch.*-linux-{architecture}.tar.gz"
+
+
+def has_shared_lib(architectures: Iterable[str], output_dir: Path) -> bool:
+    return any(any(output_dir.glob(_archive_pattern(architecture))) for architecture in architectures)
+
+
 def withdraw(options: Options, output_dir: Path) -> None:
     """Remove what this build is to replace, so that a failure leaves nothing that looks current."""
     for architecture in options.architectures:
-        patterns = [f"onnxruntime-*+ortpatch.*-linux-{architecture}.tar.gz"]
+        patterns = [_archive_pattern(architecture)]
         for python in options.pythons:
             stem = f"onnxruntime-*+ortpatch.*-{python.tag}-{python.tag}-*_{architecture}"
             patterns += [f"{stem}.whl", stem + MANIFEST_SUFFIX]

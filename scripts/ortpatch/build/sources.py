@@ -99,11 +99,11 @@ def update_clone(source: str | None, cache_dir: Path) -> None:
 
 def _file_names(folder: Path, cache_dir: Path) -> list[str]:
     """What is in the user's tree now, committed or not. In a repository, ignored files (old builds) stay out."""
-    if (folder / ".git").is_dir():
+    try:
         command = ["git", "--git-dir=.git", "--work-tree=.", "ls-files", "-z", "--cached", "--others"]
         names = process.output([*command, "--exclude-standard"], environment_without_git(), folder).split("\0")
         paths = [folder / name for name in names]
-    else:
+    except BuildError:  # not a repository
         paths = [Path(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files]
     inner_cache = cache_dir.is_relative_to(folder)
     files = (

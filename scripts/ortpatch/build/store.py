@@ -72,7 +72,7 @@ class Store:
             ["git", *arguments], input=stdin, capture_output=True, env=self._environment(), cwd=folder
         )
         if done.returncode:
-            raise GitFailed(f"git {arguments[0]} failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
+            raise GitFailed(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout
 
     def git(self, *arguments: str, stdin: bytes = b"") -> str:
@@ -132,8 +132,10 @@ class Store:
         watcher = self._watching(folder, f"index-{cache.digest(folder)}")
         wanted = {os.fsencode(name) for name in names}
         gone = set(watcher.raw("ls-files", "-z").split(b"\0")[:-1]) - wanted
+        # Unlike the cache's files, these may be replaced by others of the same size and time.
+        update = ["-c", "core.checkStat=default", "-c", "core.trustctime=true", "update-index"]
         for flag, paths in ("--force-remove", gone), ("--add", wanted):
-            watcher.git("update-index", flag, "-z", "--stdin", stdin=b"".join(path + b"\0" for path in sorted(paths)))
+            watcher.git(*update, flag, "-z", "--stdin", stdin=b"".join(path + b"\0" for path in sorted(paths)))
         return watcher.git("write-tree")
 
     def check_out(self, tree: str, folder: Path) -> None:
