@@ -1,0 +1,96 @@
+"""What a wheel makes of one case. The tests and the audit share this judgement."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ortpatch.audit.graphs import all_nodes
+from ortpatch.catalog.cases import Case
+from ortpatch.runtime.compare import Tolerance, differences
+from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
+
+_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+
+
+class Status(Enum):
+    OK = "ok"
+    NOT_APPLICABLE = "not applicable"
+    WRONG_RESULT = "wrong result"
+    CRASH = "crash"
+    HANG = "hang"
+    LOAD_ERROR = "load error"
+    RUN_ERROR = "run error"
+    LOST_OPTIMIZATION = "lost optimization"
+
+    @property
+    def is_fault(self) -> bool:
+        return self not in (Status.OK, Status.NOT_APPLICABLE)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.status.value}: {self.detail}" if self.detail else self.status.value
+
+
+def failed(failure: Failure) -> Verdict:
+    # Without ORT's prefix, and the path of the source file on the machine that built it.
+    message = " ".join(
+        re.sub(r"^\[ONNXRuntimeError\] : \d+ : |(?<!\S)/\S+/(?=\w+\.(cc|h):)", "", failure.message).split()
+    )
+    if failure.kind == "error":
+        return Verdict(Status.LOAD_ERROR if failure.stage == "load" else Status.RUN_ERROR, message)
+    return Verdict(Status(failure.kind), f"{message} (while {'loading' if failure.stage == 'load' else 'running'})")
+
+
+def reference_outputs(model: onnx.ModelProto, feeds: Values) -> Values:
+    from onnx.reference import ReferenceEvaluator  # It takes a while to import, and few cases need it.
+
+    with np.errstate(all="ignore"):
+        values = ReferenceEvaluator(model).run(None, feeds)
+    return dict(zip((output.name for output in model.graph.output), values, strict=True))
+
+
+def run_surely(runner: Runner, model: Model, feeds: Values | None, options: Options | None = None) -> Result:
+    """A crash counts only if it recurs in a new child: an earlier model may have damaged the old one's memory."""
+    result = runner.run(model, feeds, options)
+    return runner.run(model, feeds, options) if result.failure and result.failure.kind == "crash" else result
+
+
+def judge(case: Case, runner: Runner) -> Verdict:
+    model = case.model()
+    feeds, content = case.feeds(model), model.SerializeToString()
+    plain = run_surely(runner, content, feeds, Options("none"))
+    if plain.failure:
+        return Verdict(Status.NOT_APPLICABLE, f"unoptimized, {failed(plain.failure)}")
+    optimized = run_surely(runner, content, feeds)
+    if optimized.failure:
+        return failed(optimized.failure)
+    expected = reference_outputs(model, feeds) if case.reference else plain.outputs
+    for name, value in expected.items():
+        limit = _TOLERANCES.get(value.dtype.name, 0.0) if isinstance(value, np.ndarray) else None
+        actual = {name: optimized.outputs[name]} if name in optimized.outputs else {}
+        if wrong := differences({name: value}, actual, Tolerance(limit, limit)):
+            return Verdict(Status.WRONG_RESULT, f"output {wrong[0]}")
+    return _judge_graph(case, content, runner) if case.absent or case.present else Verdict(Status.OK)
+
+
+def _judge_graph(case: Case, content: bytes, runner: Runner) -> Verdict:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "optimized.onnx")
+        if failure := run_surely(runner, content, None, Options(save_optimized=path)).failure:
+            return failed(failure)
+        types = {node.op_type for node in all_nodes(onnx.load(path).graph)}
+    complaints = [f"still has {name}" for name in case.absent if types & set(name.split("|"))]
+    complaints += [f"has no {name}" for name in case.present if not types & set(name.split("|"))]
+    if complaints:
+        return Verdict(Status.LOST_OPTIMIZATION, f"the optimized graph {' and '.join(complaints)}")
+    return Verdict(Status.OK)
