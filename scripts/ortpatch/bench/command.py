@@ -4,6 +4,7 @@ import argparse
 import datetime
 import json
 import math
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,8 @@ def _measure(arguments: argparse.Namespace, output: Path) -> Report:
     versions = {peer.name: info.version for peer, info in present.items()}
     report = Report(datetime.date.today().isoformat(), machine.describe(), versions, present[ours].build, [], absent)
     say(f"measuring {', '.join(map(report.label, versions))}")
+    if (busy := os.getloadavg()[0]) > report.machine.cores / 2:
+        say(f"warning: the load average is {busy:.1f}; other work will disturb the measurements")
     with Progress("bench") as progress:
         for done, workload in enumerate(chosen):
             progress.update(done, len(chosen))

@@ -22,7 +22,7 @@ _TIMEOUT = 300
 @dataclass(frozen=True)
 class Peer:
     name: str
-    python: str | Path
+    python: str | Path | tuple[str | Path, ...]
 
     def runner(self) -> Runner:
         # numpy's own pool would spin beside the runtime's.
@@ -47,9 +47,10 @@ def parse(choices: Sequence[str]) -> dict[str, str]:
     return chosen
 
 
-def _find(name: str, cache_dir: Path | None) -> str | Path:
+def _find(name: str, cache_dir: Path | None) -> str | tuple[Path, str]:
     if name not in _ENGINES:
-        return peers.stock(pins.load().onnxruntime if name == STOCK else peers.LATEST, cache_dir=cache_dir)
+        python = peers.stock(pins.load().onnxruntime if name == STOCK else peers.LATEST, cache_dir=cache_dir)
+        return python, "-E"  # A build of the user's on PYTHONPATH must not pass for a stock wheel.
     if not importlib.util.find_spec(_ENGINES[name]):
         raise BuildError(f"{_ENGINES[name]} is not installed")
     return sys.executable

@@ -39,22 +39,19 @@ class _Entrant:
             self.runner.close()
         self.runner.pause()
 
-    def load(self, feeds: Values) -> None:
-        """Starts afresh: memory that an earlier model freed would hide this one's needs."""
+    def load(self, feeds: Values) -> Values | None:
+        """Gives the outputs. It starts afresh: memory that an earlier model freed would hide this one's needs."""
         if not self.measurement.error:
             with self._turn():
                 self.runner.close()
                 idle = self.runner.memory(reset=True).now
                 self._session = self.runner.load(self._model, self._options)
+                outputs = self._session.run(feeds)
                 self._session.bind(feeds)
-                self._session.time(0, at_least=2)  # onnxruntime plans its memory on the second run.
+                self._session.time(0)  # onnxruntime plans its memory on the second run.
                 self.measurement.load_seconds.append(self._session.load_seconds)
                 self.measurement.peak_bytes.append(max(self.runner.memory().peak - idle, 1))
-
-    def outputs(self, feeds: Values) -> Values | None:
-        if self._session:
-            with self._turn():
-                return self._session.run(feeds)
+                return outputs
         return None
 
     def time(self, seconds: float) -> None:
@@ -75,12 +72,11 @@ def _saved(model: onnx.ModelProto | Path, path: Path) -> Path:
 
 def _contest(entrants: Sequence[_Entrant], workload: Workload, feeds: Values, seconds: float) -> None:
     for _ in range(workload.loads):
-        for entrant in entrants:
-            entrant.load(feeds)
-    ours = entrants[0].outputs(feeds)
-    for entrant in entrants[1:]:
-        if ours is not None and (theirs := entrant.outputs(feeds)) is not None:
-            entrant.measurement.difference = "; ".join(map(str, differences(ours, theirs, workload.tolerance)[:1]))
+        ours = entrants[0].load(feeds)
+        for entrant in entrants[1:]:
+            theirs = entrant.load(feeds)
+            if ours and theirs and (found := differences(ours, theirs, workload.tolerance)):
+                entrant.measurement.difference = str(found[0])
     rounds, end = 0, time.monotonic() + seconds * len(entrants)
     while rounds < _MIN_ROUNDS or time.monotonic() < end:
         if all(entrant.measurement.error for entrant in entrants):

@@ -111,7 +111,7 @@ def _create(folder: Path, python: str | Path, requirements: Sequence[str], conte
 def _install(folder: Path, arguments: Sequence[str]) -> None:
     # -I: a package that PYTHONPATH happens to offer must not count as installed.
     pip = [str(folder / "bin" / "python"), "-I", "-m", "pip", "--disable-pip-version-check", "--no-input"]
-    _call([*pip, "install", "--prefer-binary", "--no-compile", *arguments], f"cannot install {' '.join(arguments)}")
+    _call([*pip, "install", "--prefer-binary", *arguments], f"cannot install {' '.join(arguments)}")
 
 
 def _call(command: Sequence[str], complaint: str) -> None:

@@ -98,7 +98,9 @@ class Child:
         return reply["value"]
 
     def pause(self) -> None:
-        _signal_group(self._process, signal.SIGSTOP)
+        if self.alive:
+            _signal_group(self._process, signal.SIGSTOP)
+            os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def take_log(self) -> str:
         """What the child has printed since the last time."""

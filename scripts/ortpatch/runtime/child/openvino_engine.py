@@ -8,7 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # A benchmark must not report to anybody.
+# Importing the model converter sends telemetry, and a benchmark must not report to anybody.
+for unwanted in ("openvino.tools.ovc", "openvino_telemetry"):
+    sys.modules[unwanted] = None  # type: ignore[assignment]
 openvino = importlib.import_module("openvino")
 
 
