@@ -8,6 +8,7 @@ from ortpatch.build.engines import images
 from ortpatch.build.engines.container import Container
 from ortpatch.build.engines.engine import Engine
 from ortpatch.build.options import Options
+from ortpatch.build.results import Result
 from ortpatch.errors import BuildError
 from ortpatch.progress import say
 
@@ -17,7 +18,14 @@ _ENGINES = ("docker", "podman")
 CHOICES = ("auto", *_ENGINES, "host")
 
 
+def relative(result: Result, options: Options) -> str:
+    """A result's folder as both the host and a container can find it: relative to the cache."""
+    return str(result.folder.relative_to(options.cache_dir))
+
+
 class Host:
+    name = "host"
+
     def call(self, function: Callable[..., T], options: Options, *arguments: object, network: bool) -> T:
         return function(options, *arguments)
 

@@ -69,6 +69,10 @@ class Container:
     engine: Engine
     image: str
 
+    @property
+    def name(self) -> str:
+        return self.engine.name
+
     def call(self, function: Callable[..., T], options: Options, *arguments: object, network: bool) -> T:
         """`function(options, *arguments)` in a new container. The arguments and the result travel as JSON."""
         options.cache_dir.mkdir(parents=True, exist_ok=True)
@@ -91,7 +95,7 @@ class Container:
             status = self.engine.run([*flags, _mount(exchange, _EXCHANGE)], self.image, command, variables)
             if not (exchange / "reply.json").is_file():
                 hint = " (killed: out of memory?)" if status == 137 else ""
-                raise BuildError(f"the {self.engine.name} container ended with status {status}{hint}")
+                raise BuildError(f"the {self.name} container ended with status {status}{hint}")
             reply = json.loads((exchange / "reply.json").read_text())
         if "error" not in reply:
             return cast(T, reply["value"])

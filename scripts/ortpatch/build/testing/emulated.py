@@ -12,9 +12,10 @@ from pathlib import Path
 
 from ortpatch.build import tools
 from ortpatch.build.options import Options
+from ortpatch.build.results import Result
 from ortpatch.build.testing import suites
 from ortpatch.build.testing.cpus import CPUS, Cpu
-from ortpatch.build.testing.emulator import Emulator, precompile
+from ortpatch.build.testing.emulator import Emulator, needed_glibc_minor, precompile
 from ortpatch.files import project_root
 from ortpatch.progress import Progress
 
@@ -56,13 +57,14 @@ def _variables(cpu: Cpu, python: Path) -> dict[str, str]:
 
 
 def run(
-    options: Options, wheel: str, version: str, reports: Mapping[str, str], jobs: int, pytest_arguments: Sequence[str]
+    options: Options, key: str, reports: Mapping[str, str], jobs: int, pytest_arguments: Sequence[str]
 ) -> list[int]:
     """pytest's exit status on each CPU that `reports` names a JUnit file for. Paths are relative to the cache."""
     cache_dir, cpus = options.cache_dir, [CPUS[name] for name in reports]
-    architecture = cpus[0].architecture
-    emulator = Emulator.fetch(options, architecture, version)
-    dependencies = tools.packages(cache_dir, "emulated-tests", _requirements(cache_dir / wheel), version, architecture)
+    result = Result(cache_dir / key)
+    wheel, version, architecture = result.wheel, result.python_version, result.architecture
+    emulator = Emulator.fetch(options, result)
+    dependencies = tools.packages(cache_dir, "emulated-tests", _requirements(wheel), version, architecture)
     precompile(dependencies, version)
     with (
         tempfile.TemporaryDirectory(prefix=".environment-", dir=cache_dir) as name,
@@ -71,8 +73,8 @@ def run(
         site = emulator.make_environment(Path(name), [dependencies])
         install = ["install", "--quiet", "--no-deps", "--no-index", "--no-compile", "--no-user", f"--target={site}"]
         # The wheel may ask for a newer glibc than the dependencies do.
-        platform = Path(wheel).stem.rpartition("-")[2].split(".")[0]
-        tools.pip(cache_dir, [*install, f"--platform={platform}", cache_dir / wheel], version, architecture)
+        platform = f"manylinux_2_{needed_glibc_minor(wheel)}_{architecture}"
+        tools.pip(cache_dir, [*install, f"--platform={platform}", wheel], version, architecture)
         runs = {}
         for cpu in cpus:
             python, report = emulator.interpreter(Path(name), cpu), cache_dir / reports[cpu.name]

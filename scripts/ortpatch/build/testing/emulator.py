@@ -11,14 +11,16 @@ from pathlib import Path
 from ortpatch.build import cache, downloads
 from ortpatch.build.engines import debian
 from ortpatch.build.options import Options, host_architecture
+from ortpatch.build.results import Result
 from ortpatch.build.testing.cpus import Cpu
-from ortpatch.errors import InputError
+from ortpatch.errors import BuildError, InputError
 from ortpatch.progress import say
 
 # Debian 12's qemu 7.2 lacks the Neoverse cores, and newer onnxruntime wheels crash under it. Debian 13's is static,
 # so it runs anywhere.
 _QEMU_SUITE = "trixie"
 _PYTHON_SUITES = {"3.11": "bookworm", "3.13": "trixie"}
+_GLIBC_MINORS = {"bookworm": 36, "trixie": 41}
 
 
 def require_python(version: str) -> None:
@@ -27,6 +29,10 @@ def require_python(version: str) -> None:
             f"qemu runs Debian's CPython, which is {' or '.join(_PYTHON_SUITES)}, so it cannot run a wheel for "
             f"{version}; name one of those with --python"
         )
+
+
+def needed_glibc_minor(wheel: Path) -> int:
+    return min(map(int, re.findall(r"manylinux_2_(\d+)_", wheel.name)))
 
 
 def precompile(folder: Path, version: str) -> None:
@@ -56,12 +62,20 @@ class Emulator:
     version: str
 
     @staticmethod
-    def fetch(options: Options, architecture: str, version: str) -> "Emulator":
+    def fetch(options: Options, result: Result) -> "Emulator":
+        """The emulator that can run this wheel."""
+        architecture, version = result.architecture, result.python_version
         require_python(version)
+        suite = _PYTHON_SUITES[version]
+        if needed_glibc_minor(result.wheel) > _GLIBC_MINORS[suite]:
+            raise BuildError(
+                f"qemu runs Debian {suite}'s glibc, which is too old for {result.wheel.name}; "
+                "build with --engine docker or podman"
+            )
         program = f"usr/bin/qemu-{architecture}"
         qemu = _unpacked(options, ["qemu-user"], _QEMU_SUITE, host_architecture(), (program,)) / program
         keep = ("lib", "usr/lib", "usr/bin/python")
-        root = _unpacked(options, [f"python{version}", "libstdc++6"], _PYTHON_SUITES[version], architecture, keep)
+        root = _unpacked(options, [f"python{version}", "libstdc++6"], suite, architecture, keep)
         precompile(root / f"usr/lib/python{version}", version)
         return Emulator(qemu, root, version)
 
@@ -74,13 +88,16 @@ class Emulator:
         (site / "dependencies.pth").write_text("".join(f"{path}\n" for path in packages))
         return site
 
+    def command(self, cpu: Cpu) -> list[str]:
+        """The words to put before a program."""
+        # These would choose code, or libraries, for the real processor.
+        unset = ["-U", "OPENBLAS_CORETYPE", "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD"]
+        return [str(self.qemu), "-cpu", cpu.name, "-L", str(self.root), *unset]
+
     def interpreter(self, folder: Path, cpu: Cpu) -> Path:
         """The environment's Python on `cpu`. It takes this script for `sys.executable`, so it can start itself."""
         script = folder / "bin" / f"python-{cpu.name}"
-        # These would choose code, or libraries, for the real processor.
-        unset = "unset OPENBLAS_CORETYPE LD_LIBRARY_PATH LD_PRELOAD"
-        qemu = shlex.join([str(self.qemu), "-cpu", cpu.name, "-L", str(self.root), "-0", str(script)])
-        python = shlex.quote(f"{self.root}/usr/bin/python{self.version}")
-        script.write_text(f'#!/bin/sh\n{unset}\nexec {qemu} {python} "$@"\n')
+        words = [*self.command(cpu), "-0", str(script), f"{self.root}/usr/bin/python{self.version}"]
+        script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         script.chmod(0o755)
         return script

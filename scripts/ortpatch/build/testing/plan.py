@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortpatch.build import toolchain
-from ortpatch.build.engines.choice import Place
+from ortpatch.build.engines.choice import Place, relative
 from ortpatch.build.options import Options, Python, host_architecture
 from ortpatch.build.results import Result
-from ortpatch.build.testing import cpus, emulated, emulator, native, suites
+from ortpatch.build.testing import cpus, emulated, emulator, native, shared_lib, suites
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import replacing
 from ortpatch.progress import say
@@ -53,10 +53,10 @@ def _emulate(
 ) -> list[int]:
     # The cache is the one folder that a container can write to.
     with tempfile.TemporaryDirectory(prefix=".reports-", dir=options.cache_dir) as name:
-        folder, wheel = Path(name), str(result.wheel.relative_to(options.cache_dir))
+        folder = Path(name)
         files = {run.cpu: f"{folder.name}/{run.name}.xml" for run in runs}
         try:
-            call = (wheel, result.python_version, files, _jobs(options), arguments)
+            call = (relative(result, options), files, _jobs(options), arguments)
             return place.call(emulated.run, options, *call, network=True)
         finally:
             for file in folder.iterdir():
@@ -105,5 +105,9 @@ def execute(
             report = reports / f"{batch[0].name}.xml"
             found = [native.run(result.wheel, python.executable, report, options.cache_dir, _jobs(options), arguments)]
         statuses |= {run.name: status for run, status in zip(batch, found, strict=True)}
+    if not arguments:
+        for architecture, result in {result.architecture: result for result in built if result.shared_lib}.items():
+            status = place.call(shared_lib.run, options, relative(result, options), network=True)
+            statuses[f"{architecture}-c-program"] = status
     say(f"JUnit files are in {reports}")
     return verdict(statuses, narrowed=bool(arguments))
