@@ -134,7 +134,7 @@ class Project:
         parser = argparse.ArgumentParser()
         command.add_arguments(parser)
         common = ["--engine=host", f"--cache-dir={self.cache}", f"--mirror={self.mirror}"]
-        return command.run(parser.parse_known_args([*common, *map(str, words)])[0])
+        return command.run(parser.parse_args([*common, *map(str, words)]))
 
     def compiled(self):
         """The files that the last build compiled."""

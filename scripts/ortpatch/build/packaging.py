@@ -107,7 +107,9 @@ def write_shared_lib(objects: Objects, folder: Path) -> Path:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         prefix = Path(scratch)
         project.cmake("installing", "--install", project.folder, "--prefix", prefix)
-        files = {file.relative_to(prefix).as_posix(): file for file in prefix.rglob("*") if not file.is_dir()}
+        # ORT also installs a provider's static library, which libonnxruntime.so already holds.
+        installed = (file for file in prefix.rglob("*") if not file.is_dir() and file.suffix != ".a")
+        files = {file.relative_to(prefix).as_posix(): file for file in installed}
         files |= {f"lib/{library.name}": library for library in _companions(objects)}
         files |= {name: tree.folder / "ort" / name for name in ("LICENSE", "ThirdPartyNotices.txt")}
         with gzip.GzipFile(path, "wb", 6, mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as archive:
