@@ -9,7 +9,15 @@ from ortpatch.progress import say
 from ortpatch.series import sync
 from ortpatch.series.commits import read_commits
 from ortpatch.series.git import Git
-from ortpatch.series.patchset import Patch, check_requirements, dependency_of, entry, parse_patch, read_names
+from ortpatch.series.patchset import (
+    Patch,
+    check_requirements,
+    dependency_of,
+    entry,
+    load_patch,
+    parse_patch,
+    read_names,
+)
 
 _FORCE = "Check out into a new --tree and bring your commits over, or pass --force to let this tree win."
 
@@ -85,7 +93,7 @@ def export(patches_dir: Path, tree: Path, base: str, *, allow_dirty: bool, force
 
     # Everything is checked before the first file is written.
     contents = {patch.name: _merged(patch, last) for patch in patches}
-    kept = [parse_patch((patches_dir / n).read_bytes(), n, patches_dir / n) for n in filter(dependency_of, old_names)]
+    kept = [load_patch(patches_dir, name, line) for name, line in old_names.items() if dependency_of(name)]
     check_requirements([*kept, *(parse_patch(contents[p.name], p.name, p.path) for p in patches)])
     gone = [name for name in old_names if name not in contents and not dependency_of(name)]
     for name in gone:

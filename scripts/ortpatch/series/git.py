@@ -81,6 +81,16 @@ class Git:
     def uncommitted(self) -> list[str]:
         return self("status", "--porcelain", "--untracked-files=normal").splitlines()
 
+    def conflicts(self) -> list[str]:
+        """Where a merge has stopped: FILE:LINE, or FILE alone if it has no conflict markers."""
+        places = []
+        for name in self("diff", "--name-only", "--diff-filter=U", "-z").split("\0")[:-1]:
+            path = self.folder / name
+            lines = path.read_bytes().split(b"\n") if path.is_file() else []
+            starts = [number for number, line in enumerate(lines, 1) if line.startswith(b"<<<<<<< ")]
+            places += [f"{name}:{number}" for number in starts] or [name]
+        return places
+
     def require_idle(self) -> None:
         folder = Path(self("rev-parse", "--absolute-git-dir"))
         for marker, operation in _OPERATIONS.items():
@@ -92,8 +102,9 @@ class Git:
         with self.private("objects/info/alternates").open("a", encoding="utf-8") as alternates:
             alternates.write(f"{other.private('objects').resolve()}\n")
 
-    def fetch(self, origin: str | Path, revision: str) -> str:
-        self("fetch", "-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--", origin, revision)
+    def fetch(self, origin: str | Path, revision: str, *, shallow: bool = False) -> str:
+        depth = "--depth=1" if shallow else "--update-shallow"
+        self("fetch", "-q", "--no-tags", "--no-recurse-submodules", depth, "--", origin, revision)
         return self("rev-parse", "FETCH_HEAD^{commit}")
 
 

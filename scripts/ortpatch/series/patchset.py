@@ -179,14 +179,16 @@ def check_requirements(series: Sequence[Patch]) -> None:
         earlier.add(patch.name)
 
 
+def load_patch(patches_dir: Path, name: str, line: int) -> Patch:
+    path = patches_dir / name
+    if not path.is_file():
+        raise InputError(f"{patches_dir / 'series'}:{line}: there is no file {path}")
+    return parse_patch(path.read_bytes(), name, path)
+
+
 def load_series(patches_dir: Path) -> list[Patch]:
     """Every patch of the series, in order. Anything malformed is an InputError with file and line."""
-    series = []
-    for name, line in read_names(patches_dir).items():
-        path = patches_dir / name
-        if not path.is_file():
-            raise InputError(f"{patches_dir / 'series'}:{line}: there is no file {path}")
-        series.append(parse_patch(path.read_bytes(), name, path))
+    series = [load_patch(patches_dir, name, line) for name, line in read_names(patches_dir).items()]
     check_requirements(series)
     return series
 

@@ -1,0 +1,102 @@
+"""pr, with the real compiler and clang-format on a tiny tree."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from ortpatch.bench.machine import Machine
+from ortpatch.bench.report import Measurement, Report, Row
+from tools.series.standin import POOL, POOL_TEXT, TEST, Bench, git, write
+
+GTEST = {"onnxruntime/test/pool_test.cc": "TEST(Pool, Works) {}\n"}
+SCHEMA = "onnxruntime/core/graph/contrib_ops/defs.inc"
+
+
+@pytest.fixture(autouse=True)
+def cached_build(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """As a build in a container leaves it: the cache was /cache there, and pool.cc is in a group."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    group = "/cache/objects/ort/Unity/unity_0_cxx.cxx"
+    command = f"c++ -DFROM_THE_BUILD=1 -I/cache/tree/ort/onnxruntime -o group.o -c {group}"
+    database = json.dumps([{"directory": "/cache/objects/ort", "command": command, "file": group}])
+    files = {"compile_commands.json": database, "Unity/unity_0_cxx.cxx": f'#include "/cache/tree/ort/{POOL}"\n'}
+    write(tmp_path / "cache/objects/ort", files)
+
+
+def problems(bench: Bench) -> dict[str, list[str]]:
+    return {check["name"]: check["problems"] for check in json.loads(bench.out)["checks"] if check["problems"]}
+
+
+def test_branch_and_text(bench: Bench, ours: Path) -> None:
+    code = {
+        "onnxruntime/core/new.h": "#pragma once\nconstexpr int kNew = FROM_THE_BUILD;\n",
+        **bench.edited("int value5 = 500;", '#include "core/new.h"\nint value5 = kNew;'),
+    }
+    trailers = ["Upstream-Issue: https://example.com/7", "Requires: qdq/b", f"Tests: {TEST}::test_b"]
+    bench.commit("qdq/c", code | GTEST, *trailers, "Signed-off-by: A Developer <developer@example.com>")
+    assert bench.run("export") == 0
+    head = git(bench.tree, "rev-parse", "HEAD")
+    assert bench.run("pr", "qdq/c", "--python", ours) == 0, bench.out + bench.err
+    assert "compiles alone: 2 of 3 checked" in bench.out
+    assert "not checked: onnxruntime/test/pool_test.cc" in bench.out
+    assert git(bench.tree, "rev-parse", "HEAD") == head
+    assert git(bench.tree, "log", "--format=%s", "base..pr/qdq/c").split("\n") == [f"Change qdq/{n}" for n in "cba"]
+    message = git(bench.tree, "log", "-1", "--format=%b", "pr/qdq/c")
+    assert message == "Because of qdq/c.\n\nSigned-off-by: A Developer <developer@example.com>"
+    text = (bench.root / "reports/pr/qdq/c.md").read_text()
+    for part in (
+        "### Description\n\nBecause of qdq/c.",
+        "### Motivation and Context\n\nAddresses https://example.com/7",
+        "--gtest_filter='Pool.Works'",
+        "def test_b(fix):",
+        "assert 'b2' in ()",
+        "| 2 failed | 2 passed | 1 failed, 1 passed |",
+        "1.30.0, still has part of the fault",
+    ):
+        assert part in text
+
+    git(bench.tree, "branch", "-f", "pr/qdq/c", "HEAD")
+    assert bench.run("pr", "qdq/c", "--python", ours) == 2
+    assert git(bench.tree, "rev-parse", "pr/qdq/c") == head
+
+
+def test_every_check_can_fail(empty: Bench, ours: Path) -> None:
+    files = {
+        POOL: POOL_TEXT.replace("int value5 = 5;", "int   value5=kMissing;"),
+        "onnxruntime/core/new.h": "std::string name;\n",
+        SCHEMA: '.Input(9, "position_ids")\n',
+        "onnxruntime/kernels.inc": "BuildKernelCreateInfo<ONNX_OPERATOR_KERNEL_CLASS_NAME(X)>,\n",
+    }
+    empty.commit("bad", files, f"Tests: {TEST}::test_guard")
+    assert empty.run("export") == 0
+    assert empty.run("pr", "bad", "--python", ours, "--json") == 1
+    found = problems(empty)
+    assert list(found) == ["proof", "clang-format", "compiles alone", "operator docs", "C++ tests"]
+    assert found["clang-format"] == [f"{POOL}:5: clang-format would change this"]
+    assert ["string" in found["compiles alone"][0], "kMissing" in found["compiles alone"][1]] == [True, True]
+    assert len(found["operator docs"]) == 2
+
+
+def test_a_speed_patch_needs_figures_and_docs_must_name_a_new_input(empty: Bench, ours: Path, tmp_path: Path) -> None:
+    files = {SCHEMA: '.Input(9, "ids")\n.Input(10, "bias")\n', "docs/ContribOperators.md": "ids\n", **GTEST}
+    empty.commit("fast", files, f"Tests: {TEST}::test_guard", "Proof: benchmark silu")
+    assert empty.run("export") == 0
+    assert empty.run("pr", "fast", "--python", ours, "--json") == 1
+    assert "--benchmark" in problems(empty)["proof"][0]
+
+    row = Row("silu", 1, {"ours": Measurement([1.0], [1.0], [1.0]), "stock": Measurement([6.5], [1.0], [1.0])})
+    report = Report("2026-01-01", Machine("Some CPU", "x86_64", [], 2), {"ours": "1", "stock": "1"}, "", [row])
+    write(tmp_path, {"bench.json": json.dumps(report.to_json())})
+    assert empty.run("pr", "fast", "--python", ours, "--json", "--benchmark", tmp_path / "bench.json") == 1
+    assert problems(empty) == {"operator docs": [f"{SCHEMA} adds 'bias', but docs/ContribOperators.md does not"]}
+    text = (empty.root / "reports/pr/fast.md").read_text()
+    assert all(part in text for part in ("Some CPU", "6.50", "Method:"))
+
+
+def test_a_folder_or_a_local_patch_makes_no_request(bench: Bench, ours: Path) -> None:
+    bench.add("local", status="Inappropriate ours alone")
+    assert (bench.run("pr", "qdq", "--python", ours), bench.run("pr", "local", "--python", ours)) == (2, 2)
+    assert git(bench.tree, "branch", "--list", "pr/*") == ""

@@ -1,0 +1,1 @@
+"""`series pr`: a branch, its checks, and the text of a pull request. Nothing is pushed or sent."""
