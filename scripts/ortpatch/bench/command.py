@@ -54,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "onnxruntime; may be repeated",
     )
     add("--threads", type=_threads, default="1,all", metavar="N,...", help="thread counts (default: 1,all)")
-    add("--seconds", type=_seconds, default=0.35, help="time for each peer in each row (default: %(default)s)")
+    add("--seconds", type=_seconds, default=0.3, help="time for each peer in each row (default: %(default)s)")
     add("--cache-dir", type=Path, metavar="DIR", help="where the peers are installed")
     add("--output", type=Path, metavar="FILE.json", help="the report, and its chart beside it (default: in reports/)")
     add("--from", dest="source", type=Path, metavar="FILE.json", help="show an earlier report; measure nothing")

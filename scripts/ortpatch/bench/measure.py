@@ -103,7 +103,7 @@ def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[i
             other = _saved(twin.model(), Path(folder, "twin.onnx")) if twin.model else model
             entries[twin.name] = peers[0], other, twin.disabled
 
-        for threads in thread_counts:
+        for threads in thread_counts if workload.threaded else thread_counts[:1]:
             entrants = {
                 name: _Entrant(peer, source, Options(threads=threads, disabled=disabled))
                 for name, (peer, source, disabled) in entries.items()

@@ -45,6 +45,7 @@ class Workload:
     torch_function: str = ""
     openvino: bool = True
     loads: int = 1  # How many fresh processes measure load time and memory.
+    threaded: bool = True  # Otherwise it runs only at the lowest thread count.
     default: bool = True
 
 
@@ -106,9 +107,9 @@ def _all() -> Iterator[Workload]:
     for batch in _BATCHES:
         yield Workload(f"minilm-float32-b{batch}", partial(_minilm, batch))
 
-    yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3)
+    yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3, threaded=False)
     wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)
-    yield Workload("large-cnn-float16", wide, openvino=False, loads=3)
+    yield Workload("large-cnn-float16", wide, openvino=False, loads=3, threaded=False)
     yield Workload("control", _seeded(simple.control))
 
 
