@@ -22,7 +22,7 @@ from ortpatch.files import project_root
 T = TypeVar("T")
 
 # Fixed paths: the objects in the cache then serve every clone, and both engines.
-_CACHE = Path("/cache")
+CACHE = Path("/cache")
 _PACKAGE = Path("/project/scripts/ortpatch")
 _PATCHES = Path("/patches")
 _SOURCE = Path("/source")
@@ -52,7 +52,7 @@ def _mounts(options: Options) -> tuple[list[str], Options]:
     # An installed package holds the project's folders; a checkout holds the package.
     code = (package, _PACKAGE) if project_root().is_relative_to(package) else (project_root(), _PACKAGE.parents[1])
     readonly = [code, (options.patches_dir, _PATCHES)]
-    inside = dataclasses.replace(options, cache_dir=_CACHE, patches_dir=_PATCHES, mirror=_host_mirror(options))
+    inside = dataclasses.replace(options, cache_dir=CACHE, patches_dir=_PATCHES, mirror=_host_mirror(options))
     if inside.mirror and inside.mirror.startswith("file:"):
         readonly.append((Path(unquote(urlsplit(inside.mirror).path)), _MIRROR))
         inside = dataclasses.replace(inside, mirror=_MIRROR.as_uri())
@@ -61,7 +61,7 @@ def _mounts(options: Options) -> tuple[list[str], Options]:
         path = options.source.removeprefix("file://").partition("#")[0] if is_url else options.source
         readonly.append((Path(path), _SOURCE))
         inside = dataclasses.replace(inside, source=options.source.replace(path, str(_SOURCE), 1))
-    return [_mount(options.cache_dir, _CACHE), *(_mount(*pair, "readonly") for pair in readonly)], inside
+    return [_mount(options.cache_dir, CACHE), *(_mount(*pair, "readonly") for pair in readonly)], inside
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Container:
         options.cache_dir.mkdir(parents=True, exist_ok=True)
         flags, inside = _mounts(options)
         fixed = {"HOME": "/tmp", "USER": "ortpatch", "LANG": "C.UTF-8", "PYTHONUNBUFFERED": "1"}
-        fixed |= {"PYTHONPATH": str(_PACKAGE.parent), "ORTPATCH_CACHE_DIR": str(_CACHE)}
+        fixed |= {"PYTHONPATH": str(_PACKAGE.parent), "ORTPATCH_CACHE_DIR": str(CACHE)}
         flags += ["--workdir=/tmp", "--entrypoint=python3", *(f"--env={name}={text}" for name, text in fixed.items())]
         # The host's network works where the daemon has no bridge, and reaches a proxy on localhost.
         flags.append("--network=host" if network else "--network=none")
@@ -104,7 +104,7 @@ class Container:
 
 
 def _with_host_paths(message: str, options: Options) -> str:
-    places = {str(_CACHE): str(options.cache_dir), str(_PATCHES): str(options.patches_dir)}
+    places = {str(CACHE): str(options.cache_dir), str(_PATCHES): str(options.patches_dir)}
     if options.source:
         places[str(_SOURCE)] = options.source.removeprefix("file://").partition("#")[0]
     return re.sub(rf"(?<![\w.-])({'|'.join(places)})(?![\w-])", lambda match: places[match[1]], message)
