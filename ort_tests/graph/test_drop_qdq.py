@@ -82,6 +82,17 @@ def test_an_unnamed_indices_output_does_not_block_the_drop() -> None:
     assert steps(assert_valid(model, pixels())) == ["MaxPool"]
 
 
+@pytest.mark.parametrize(
+    "without", [["DequantizeLinear"], ["QuantizeLinear"], ["DequantizeLinear", "QuantizeLinear"]], ids="+".join
+)
+@pytest.mark.parametrize("zero", [0, 7])
+def test_an_absent_zero_point_is_zero(zero: int, without: list[str]) -> None:
+    model = pool_model(22, zero=np.uint8(zero), out_zero=np.uint8(zero))
+    for node in nodes(model, *without):
+        del node.input[2]
+    assert conversions(assert_valid(model, pixels())) == (2 if zero and len(without) == 1 else 0)
+
+
 def test_the_drop_reaches_subgraphs() -> None:
     graph = f"""g (uint8[2, 3, 9, 8] x, bool which) => (uint8[?, ?, ?, ?] y) {{
         y = If (which) <
@@ -173,7 +184,7 @@ def test_kept_for_types_with_no_maxpool_kernel(opset: int, element: str) -> None
 @newest_opsets
 def test_float16_scales_give_the_same_result(opset: int) -> None:
     scale = np.float16(0.05)
-    assert_valid(pool_model(opset, scale=scale, out_scale=scale), pixels())
+    assert_valid(pool_model(opset, scale=scale, out_scale=scale), pixels(), level="extended")
 
 
 @newest_opsets
@@ -194,7 +205,8 @@ def add_indices(model: onnx.ModelProto) -> onnx.ModelProto:
 @newest_opsets
 @pytest.mark.parametrize("storage_order", [0, 1])
 def test_indices_are_the_same(opset: int, dtype: str, storage_order: int) -> None:
-    assert_valid(add_indices(pool_model(opset, dtype, f"{POOL}, storage_order = {storage_order}")), pixels(dtype))
+    model = add_indices(pool_model(opset, dtype, f"{POOL}, storage_order = {storage_order}"))
+    assert steps(assert_valid(model, pixels(dtype))) == ["MaxPool"]
 
 
 @newest_opsets

@@ -421,7 +421,7 @@ def test_the_saved_model_has_one_copy_of_the_weights(form: str) -> None:
     model = layer_model(FORMS[form])
     result = optimize(model)
     assert_fused(result)
-    assert constant_bytes(result) <= 1.02 * constant_bytes(model)
+    assert constant_bytes(result) <= 1.02 * constant_bytes(optimize(model, disabled=[PASS]))
 
 
 @pytest.mark.parametrize("shared", ["qkv", "q"])
