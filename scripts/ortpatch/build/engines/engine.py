@@ -97,15 +97,12 @@ class Engine:
             try:
                 status = client.wait()
             except KeyboardInterrupt:
-                self._cancel_build(client)
+                client.terminate()
+                client.wait()
                 raise
         if status:
             tail = _last_lines(log.read_text(errors="replace"), 10)
             raise BuildError(f"`{self.name} build` failed:\n{tail}\nThe whole log is {log}")
-
-    def _cancel_build(self, client: "subprocess.Popen[bytes]") -> None:
-        client.terminate()
-        client.wait()
 
     def run(self, options: Sequence[str], image: str, command: Sequence[str], environment: Mapping[str, str]) -> int:
         """Runs a container as the calling user and returns its exit status. However this ends, it is removed."""

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ortpatch.build import cache
+from ortpatch.build.engines.choice import Place
+from ortpatch.build.engines.container import Container
 from ortpatch.build.testing import suites
 from ortpatch.files import project_root
 from ortpatch.runtime import peers
 
 
-def run(wheel: Path, python: str, report: Path, cache_dir: Path, jobs: int, pytest_arguments: Sequence[str]) -> int:
+def run(
+    wheel: Path, python: str, place: Place, report: Path, cache_dir: Path, jobs: int, pytest_arguments: Sequence[str]
+) -> int:
     """pytest's exit status."""
     # An environment belongs to a wheel's path. A path that every clone and every rebuild share makes it once.
     copy = cache_dir / "testing/wheels" / wheel.name
@@ -22,4 +26,6 @@ def run(wheel: Path, python: str, report: Path, cache_dir: Path, jobs: int, pyte
         command = suites.command(interpreter, suites.ALL_SUITES, report, cache_dir)
         # By file, so that a module's large models are built in one worker.
         command += [f"--numprocesses={jobs if jobs > 1 else 0}", "--dist=loadfile", *pytest_arguments]
+        if isinstance(place, Container):  # for the tests that start real containers
+            environment |= {"ORTPATCH_TEST_ENGINE": place.name, "ORTPATCH_TEST_IMAGE": place.image}
         return subprocess.run(command, cwd=project_root(), env=environment).returncode

@@ -103,7 +103,8 @@ def execute(
             found = _emulate(result, batch, options, place, reports, arguments)
         else:
             report = reports / f"{batch[0].name}.xml"
-            found = [native.run(result.wheel, python.executable, report, options.cache_dir, _jobs(options), arguments)]
+            call = (report, options.cache_dir, _jobs(options), arguments)
+            found = [native.run(result.wheel, python.executable, place, *call)]
         statuses |= {run.name: status for run, status in zip(batch, found, strict=True)}
     if not arguments:
         for architecture, result in {result.architecture: result for result in built if result.shared_lib}.items():
