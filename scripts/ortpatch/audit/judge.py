@@ -14,7 +14,7 @@ from ortpatch.catalog.cases import Case
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
 
-_TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 
 
 class Status(Enum):
@@ -76,7 +76,7 @@ def judge(case: Case, runner: Runner) -> Verdict:
         return failed(optimized.failure)
     expected = reference_outputs(model, feeds) if case.reference else plain.outputs
     for name, value in expected.items():
-        limit = _TOLERANCES.get(value.dtype.name, 0.0) if isinstance(value, np.ndarray) else None
+        limit = TOLERANCES.get(value.dtype.name, 0.0) if isinstance(value, np.ndarray) else None
         actual = {name: optimized.outputs[name]} if name in optimized.outputs else {}
         if wrong := differences({name: value}, actual, Tolerance(limit, limit)):
             return Verdict(Status.WRONG_RESULT, f"output {wrong[0]}")
