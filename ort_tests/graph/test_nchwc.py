@@ -1,0 +1,283 @@
+"""On x86 a network stays in the blocked NCHWc layout from its first Conv to its last, and gives the same result."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import pytest
+
+from ortpatch.catalog import classifiers, detector, hub
+from ortpatch.catalog.fusions.linear import activate
+from ortpatch.catalog.fusions.sketch import CONTRIB, Drawing, Sketch, draw
+from ortpatch.runtime import peers
+from ortpatch.runtime.runner import Runner
+from support.cpu import IS_ARM
+from support.graphs import attribute, nodes, op_counts, random
+from support.sessions import assert_valid, optimize, run
+
+pytestmark = pytest.mark.skipif(IS_ARM, reason="only x86 has the NCHWc layout")
+
+# A block is 8 channels, or 16 with AVX-512.
+CHANNELS = [16, 8, 24, 40, 72, 20]
+EPILOGUES = {"silu": b"QuickGelu", "quick-gelu": b"QuickGelu", "HardSwish": b"HardSwish", "hard-swish": b"HardSwish"}
+ACTIVATIONS = [
+    *EPILOGUES,
+    *("Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "Tanh", "Elu", "Selu", "Celu", "ThresholdedRelu"),
+    *("Softplus", "Softsign", "Gelu", "Mish", "Erf"),
+]
+
+
+def act(g: Sketch, x: str, kind: str = "silu") -> str:
+    """An operator by its type, or in lower case a function that takes several nodes."""
+    if kind == "silu":
+        return g("Mul", x, g("Sigmoid", x))
+    if kind == "quick-gelu":
+        return g("Mul", x, g("Sigmoid", g("Mul", x, 1.702)))
+    if kind == "hard-swish":
+        return g("Mul", x, g("HardSigmoid", x, alpha=1 / 6))
+    return activate(g, x, kind)
+
+
+def stem(g: Sketch, channels: int, batch: int | str = 1) -> str:
+    """A Conv of three channels reads the plain layout, so it needs no reorder."""
+    return g.conv(g.input(batch, 3, 5, 7), 3, channels)
+
+
+def checked(drawing: Drawing, opset: int = 22) -> onnx.ModelProto:
+    example = draw(drawing, opset)
+    return assert_valid(example.model, example.feeds, tolerance=1e-4)
+
+
+def reorders(model: onnx.ModelProto) -> Counter[str]:
+    return Counter(node.op_type for node in nodes(model, "ReorderInput", "ReorderOutput"))
+
+
+def assert_blocked(model: onnx.ModelProto) -> None:
+    assert {node.domain for node in nodes(model, "Conv", "FusedConv")} == {"com.microsoft.nchwc"}
+    assert reorders(model) == {"ReorderOutput": 1}, op_counts(model)
+
+
+def epilogues(model: onnx.ModelProto) -> list[bytes]:
+    return [name for node in nodes(model, "Conv") if (name := attribute(node, "activation"))]
+
+
+@pytest.mark.parametrize("channels", [16, 24])
+@pytest.mark.parametrize("after_pool", [False, True], ids=["after-conv", "after-pool"])
+@pytest.mark.parametrize("kind", ACTIVATIONS)
+def test_activations_stay_blocked(kind: str, after_pool: bool, channels: int) -> None:
+    def drawing(g: Sketch) -> str:
+        x = stem(g, channels if not after_pool else 2 * channels)
+        if after_pool:
+            return g.conv(act(g, g("MaxPool", x, kernel_shape=[2, 2]), kind), 2 * channels, 16)
+        return g.conv(act(g, x, kind), channels, 16)
+
+    assert_blocked(checked(drawing))
+
+
+@pytest.mark.parametrize("op_type", ["Log", "Reciprocal"])
+def test_what_is_not_finite_at_zero_does_not_spoil_the_padding_channels(op_type: str) -> None:
+    """The next Conv multiplies those channels by zero, and infinity times zero is NaN."""
+
+    def drawing(g: Sketch) -> str:
+        positive = g("Conv", g("Exp", g.input(1, 3, 4, 4)), np.full((20, 3, 1, 1), 0.5, np.float32))
+        return g.conv(g(op_type, positive), 20, 16)
+
+    checked(drawing)
+
+
+@pytest.mark.parametrize("opset", [14, 18, 22])
+@pytest.mark.parametrize("form", ["first", "dense", "pointwise", "depthwise", "strided"])
+@pytest.mark.parametrize("kind", EPILOGUES)
+def test_the_conv_applies_the_activation(kind: str, form: str, opset: int) -> None:
+    forms: dict[str, dict[str, Any]] = {
+        "dense": {},
+        "pointwise": {"kernel": 1},
+        "depthwise": {"group": 160},
+        "strided": {"strides": [2, 2]},
+    }
+
+    def drawing(g: Sketch) -> str:
+        # So many channels that a pointwise Conv sums them in several rounds, and may activate only after the last.
+        x = stem(g, 160, batch=2)
+        return act(g, x if form == "first" else g.conv(x, 160, 160, **forms[form]), kind)
+
+    optimized = checked(drawing, opset)
+    assert epilogues(optimized) == [EPILOGUES[kind]]
+    assert set(op_counts(optimized)) == {"Conv", "ReorderOutput"}
+
+
+@pytest.mark.parametrize("kind", EPILOGUES)
+def test_the_epilogue_on_several_threads_and_far_from_zero(kind: str) -> None:
+    g = Sketch(22)
+    x = g.input(3, 3, 33, 37, values=random((3, 3, 33, 37), scale=60))
+    example = g.finish(act(g, g.conv(x, 3, 72), kind))
+    optimized = assert_valid(example.model, example.feeds, tolerance=2e-4, intra_op_num_threads=3)
+    assert epilogues(optimized) == [EPILOGUES[kind]]
+
+
+@pytest.mark.parametrize("order", ["act add", "add act", "act add act"])
+@pytest.mark.parametrize("kind", EPILOGUES)
+def test_an_activation_next_to_a_residual_add(kind: str, order: str) -> None:
+    def drawing(g: Sketch) -> str:
+        skip = stem(g, 24)
+        x = g.conv(skip, 24, 24)
+        for step in order.split():
+            x = act(g, x, kind) if step == "act" else g("Add", x, skip)
+        return g.conv(x, 24, 16)
+
+    optimized = checked(drawing)
+    assert_blocked(optimized)
+    assert epilogues(optimized) == [EPILOGUES[kind]]
+    # A Conv adds before it activates, so it can take over only an Add that comes first.
+    assert op_counts(optimized)["Add"] == (0 if order == "add act" else 1)
+
+
+@pytest.mark.parametrize("reader", ["output", "conv"])
+@pytest.mark.parametrize("kind", EPILOGUES)
+def test_no_epilogue_if_the_conv_has_another_reader(kind: str, reader: str) -> None:
+    def drawing(g: Sketch) -> list[str]:
+        x = stem(g, 16)
+        return [act(g, x, kind), x if reader == "output" else g.conv(x, 16, 16)]
+
+    assert epilogues(checked(drawing)) == []
+
+
+@pytest.mark.parametrize("kind", EPILOGUES)
+def test_a_second_activation_does_not_replace_the_first(kind: str) -> None:
+    assert_blocked(checked(lambda g: g.conv(act(g, act(g, act(g, stem(g, 16), "Tanh"), kind), kind), 16, 16)))
+
+
+def test_a_quick_gelu_that_the_model_contains() -> None:
+    def drawing(g: Sketch) -> str:
+        return g.conv(g.declare(g("QuickGelu", stem(g, 16), domain=CONTRIB), 1, 16, 5, 7), 16, 16)
+
+    optimized = checked(drawing)
+    assert_blocked(optimized)
+    assert epilogues(optimized) == [b"QuickGelu"]
+
+
+@pytest.mark.parametrize("batch", [1, 3, "batch"])
+@pytest.mark.parametrize("gate_first", [False, True])
+@pytest.mark.parametrize("channels", CHANNELS)
+def test_squeeze_excite_stays_blocked(channels: int, gate_first: bool, batch: int | str) -> None:
+    def drawing(g: Sketch) -> str:
+        x = act(g, stem(g, channels, batch))
+        squeezed = act(g, g.conv(g("GlobalAveragePool", x), channels, 6, kernel=1))
+        gate = g("Sigmoid", g.conv(squeezed, 6, channels, kernel=1))
+        return g.conv(g("Mul", gate, x) if gate_first else g("Mul", x, gate), channels, 16, kernel=1)
+
+    assert_blocked(checked(drawing))
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 1, 1), (2, 16, 5, 1), (2, 16, 1, 7), (2, 1, 5, 7), (2, 1, 1, 1)], ids=str)
+@pytest.mark.parametrize("op_type", ["Mul", "Add"])
+def test_other_broadcasts_stay_right(op_type: str, shape: tuple[int, int, int, int]) -> None:
+    def drawing(g: Sketch) -> str:
+        batch, channels, *size = shape
+        return g.conv(g(op_type, stem(g, 16, 2), g.conv(g.input(batch, 3, *size), 3, channels)), 16, 16)
+
+    checked(drawing)
+
+
+@pytest.mark.parametrize("channels", CHANNELS)
+def test_an_inverted_residual_block_stays_blocked(channels: int) -> None:
+    def drawing(g: Sketch) -> str:
+        x, wide = stem(g, channels, 2), 3 * channels
+        expanded = act(g, g.conv(x, channels, wide, kernel=1))
+        filtered = act(g, g.conv(expanded, wide, wide, group=wide))
+        return g("GlobalAveragePool", g("Add", g.conv(filtered, wide, channels, kernel=1), x))
+
+    assert_blocked(checked(drawing))
+
+
+def yolo_block(first: int, second: int, batch: int = 2, **split: Any) -> Drawing:
+    def drawing(g: Sketch) -> str:
+        a, b = g.outputs(2, "Split", act(g, stem(g, first + second, batch)), **(split or form))
+        c = g("Add", b, act(g, g.conv(b, second, second)))
+        return g.conv(g("Concat", a, b, c, axis=1), first + 2 * second, 16, kernel=1)
+
+    form = {"axis": 1, "split": [first, second]}
+    return drawing
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize(
+    ("opset", "sizes", "split"),
+    [
+        (12, (16, 32), {}),
+        (13, (32, 16), {}),
+        (13, (16, 16), {"axis": 1}),
+        (18, (16, 16), {"axis": 1, "num_outputs": 2}),
+        (22, (16, 32), {}),
+        (22, (16, 32), {"axis": -3, "split": [16, 32]}),
+    ],
+    ids=str,
+)
+def test_split_and_concat_stay_blocked(opset: int, sizes: tuple[int, int], split: dict[str, Any], batch: int) -> None:
+    assert_blocked(checked(yolo_block(*sizes, batch, **split), opset))
+
+
+@pytest.mark.parametrize("sizes", [(8, 8), (24, 24), (8, 24), (16, 24), (24, 16), (40, 72), (4, 12)], ids=str)
+def test_split_and_concat_inside_a_block_stay_right(sizes: tuple[int, int]) -> None:
+    checked(yolo_block(*sizes))
+
+
+@pytest.mark.parametrize("sizes", [(12, 12), (16, 15)], ids=str)
+def test_equal_parts_are_those_of_the_real_channels(sizes: tuple[int, int]) -> None:
+    checked(yolo_block(*sizes, axis=1, num_outputs=2))
+
+
+@pytest.mark.parametrize(("axis", "sizes"), [(0, [1, 1]), (2, [2, 3]), (3, [4, 3]), (-1, [4, 3])], ids=str)
+def test_split_and_concat_on_other_axes_stay_right(axis: int, sizes: Sequence[int]) -> None:
+    def drawing(g: Sketch) -> str:
+        a, b = g.outputs(2, "Split", stem(g, 32, 2), axis=axis, split=sizes)
+        return g.conv(g("Concat", b, a, axis=axis), 32, 16)
+
+    checked(drawing)
+
+
+def test_parts_of_a_split_may_be_outputs_or_unused() -> None:
+    def drawing(g: Sketch) -> list[str]:
+        a, _, c = g.outputs(3, "Split", stem(g, 48, 2), axis=1, split=[16] * 3)
+        return [a, g.conv(c, 16, 16), c]
+
+    checked(drawing)
+
+
+def test_sizes_of_a_split_that_are_an_input() -> None:
+    def drawing(g: Sketch) -> list[str]:
+        parts = g.outputs(2, "Split", stem(g, 32), g.input(2, values=np.array([5, 27], np.int64)), axis=1)
+        return [g.declare(part, 1, None, 5, 7) for part in parts]
+
+    checked(drawing)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize(
+    ("build", "most_reorders"),
+    [(classifiers.efficientnet_b0, 2), (classifiers.mobilenet_v3, 2), (classifiers.resnet18, 2), (detector.yolov8n, 6)],
+)
+def test_whole_networks(build: Callable[..., onnx.ModelProto], most_reorders: int, batch: int) -> None:
+    """The detector leaves the layout once in each of its six heads."""
+    model, feeds = build(batch=batch, size=64), {"x": random((batch, 3, 64, 64))}
+    (actual,), (expected,) = run(model, feeds), run(model, feeds, level="none")
+    np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
+    assert 0 < reorders(optimize(model)).total() <= most_reorders
+
+
+@pytest.mark.native
+def test_trained_resnet18_gives_the_top_five_of_stock() -> None:
+    try:
+        model = classifiers.resnet18(batch=2, weights=hub.resnet18_weights())
+    except hub.HubError as error:
+        pytest.skip(str(error))
+    # Patches of colour. On plain noise the network gives nearly the same answer for every image.
+    feeds = {"x": np.kron(random((2, 3, 14, 14)), np.ones((16, 16), np.float32))}
+    with Runner(peers.stock("1.21.0")) as stock:
+        result = stock.run(model, feeds)
+    assert result.failure is None
+    ours, theirs = (np.argsort(-scores)[:, :5] for scores in (run(model, feeds)[0], result.outputs["y"]))
+    np.testing.assert_array_equal(ours, theirs)
