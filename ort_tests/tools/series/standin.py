@@ -33,7 +33,10 @@ def test_a():
     assert "a" in onnxruntime.FIXES, "a is broken"
 
 
-@pytest.mark.parametrize("fix", ["b1", "b2"])
+PARTS = ["b1", "b2"]
+
+
+@pytest.mark.parametrize("fix", PARTS)
 def test_b(fix):
     assert fix in onnxruntime.FIXES
 

@@ -51,7 +51,7 @@ def test_branch_and_text(bench: Bench, ours: Path) -> None:
         "### Description\n\nBecause of qdq/c.",
         "### Motivation and Context\n\nAddresses https://example.com/7",
         "--gtest_filter='Pool.Works'",
-        "def test_b(fix):",
+        '```python\nPARTS = ["b1", "b2"]\n\n@pytest.mark.parametrize("fix", PARTS)\ndef test_b(fix):',
         "assert 'b2' in ()",
         "| 2 failed | 2 passed | 1 failed, 1 passed |",
         "1.30.0, still has part of the fault",

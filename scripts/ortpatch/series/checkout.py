@@ -48,9 +48,9 @@ def _repository(tree: Path) -> Iterator[Git]:
             entry.rename(tree / entry.name)
 
 
-def _rebase(git: Git, old_base: str, todo: Sequence[str]) -> bool:
+def _rebase(git: Git, old_base: str, todo: Sequence[tuple[str, Patch]]) -> bool:
     """False if it stops at a conflict."""
-    lines = [f"pick {commit}" for commit in todo] or ["noop"]
+    lines = [f"pick {commit} {patch.name}" for commit, patch in todo] or ["noop"]
     editor = {"GIT_SEQUENCE_EDITOR": f"printf '%s\\n' {shlex.join(lines)} >"}
     result = git.attempt("rebase", "-q", "-i", "--empty=drop", "--no-autosquash", "--onto", BASE, old_base, env=editor)
     if result.returncode and not git.conflicts():
@@ -82,7 +82,8 @@ def checkout(patches: Sequence[Patch], tree: Path, source: str | None, pinned: P
         git("tag", "-f", BASE, new_base or base)
         if new_base:
             present = already_in(git, new_base, patches)
-            merged = _rebase(git, base, [c for p, c in zip(patches, commits, strict=True) if p.name not in present])
+            todo = [(c, patch) for c, patch in zip(commits, patches, strict=True) if patch.name not in present]
+            merged = _rebase(git, base, todo)
         sync.remember(git, git("rev-parse", "HEAD"), patches)
     if not merged:
         _explain_conflict(tree)

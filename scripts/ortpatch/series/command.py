@@ -1,8 +1,10 @@
 """`ortpatch series`: its verbs and their arguments."""
 
 import argparse
+import io
 import json
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -161,5 +163,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A subject may not fit the terminal's encoding.
     verb: _Verb = arguments.verb
     return verb(find_project(), arguments)

@@ -1,5 +1,6 @@
 """Patches to commits and back. Neither direction touches a working tree."""
 
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -43,7 +44,8 @@ def mail_header(patch: Patch) -> bytes:
 def author_env(patch: Patch) -> dict[str, str]:
     match = re.fullmatch(r'"?(.*?)"?\s*<(.*)>', patch.author)
     name, address = match.groups() if match else parseaddr(patch.author)
-    return {"GIT_AUTHOR_NAME": name or address, "GIT_AUTHOR_EMAIL": address}
+    fields = {"GIT_AUTHOR_NAME": name or address, "GIT_AUTHOR_EMAIL": address}
+    return {key: os.fsdecode(value.encode()) for key, value in fields.items()}  # UTF-8 in any locale.
 
 
 def commit_patches(git: Git, base: str, patches: Sequence[Patch]) -> list[str]:

@@ -1,5 +1,6 @@
 """Each changed file compiles alone. The build joins files into groups, and a group hides a missing include."""
 
+import itertools
 import json
 import os
 import re
@@ -99,7 +100,8 @@ def check_compiles(change: Change, cache_dir: Path) -> Check:
             if file.endswith(_HEADERS):
                 # A header may be for one architecture, so it has a try with each build.
                 choices = _for_header(file, recipes, files)
-                if all(errors := [recipe.first_error(tree, file) for recipe in choices]) and choices:
+                errors = list(itertools.takewhile(bool, (recipe.first_error(tree, file) for recipe in choices)))
+                if choices and len(errors) == len(choices):
                     if _failed_before(change, file, choices[-1]):
                         notes.append(f"{file}: with these flags it does not compile alone without the patch either")
                     else:
