@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import onnx
 import pytest
 
 from ortpatch.catalog import classifiers, detector, hub
-from ortpatch.catalog.fusions.linear import activate
+from ortpatch.catalog.fusions.linear import activate, batch_norm
 from ortpatch.catalog.fusions.sketch import CONTRIB, Drawing, Sketch, draw
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Runner
@@ -68,21 +69,19 @@ def epilogues(model: onnx.ModelProto) -> list[bytes]:
 @pytest.mark.parametrize("kind", ACTIVATIONS)
 def test_activations_stay_blocked(kind: str, after_pool: bool, channels: int) -> None:
     def drawing(g: Sketch) -> str:
-        x = stem(g, channels if not after_pool else 2 * channels)
-        if after_pool:
-            return g.conv(act(g, g("MaxPool", x, kernel_shape=[2, 2]), kind), 2 * channels, 16)
-        return g.conv(act(g, x, kind), channels, 16)
+        x = stem(g, channels)
+        return g.conv(act(g, g("MaxPool", x, kernel_shape=[2, 2]) if after_pool else x, kind), channels, 16)
 
     assert_blocked(checked(drawing))
 
 
-@pytest.mark.parametrize("op_type", ["Log", "Reciprocal"])
+@pytest.mark.parametrize("op_type", ["Log", "Reciprocal", "Div"])
 def test_what_is_not_finite_at_zero_does_not_spoil_the_padding_channels(op_type: str) -> None:
     """The next Conv multiplies those channels by zero, and infinity times zero is NaN."""
 
     def drawing(g: Sketch) -> str:
         positive = g("Conv", g("Exp", g.input(1, 3, 4, 4)), np.full((20, 3, 1, 1), 0.5, np.float32))
-        return g.conv(g(op_type, positive), 20, 16)
+        return g.conv(g("Div", 2.0, positive) if op_type == "Div" else g(op_type, positive), 20, 16)
 
     checked(drawing)
 
@@ -181,6 +180,61 @@ def test_other_broadcasts_stay_right(op_type: str, shape: tuple[int, int, int, i
     checked(drawing)
 
 
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize(
+    ("axes", "blocked"), [([2, 3], True), ([-1, -2], True), ([1, 2], False), ([3], False), ([0, 2, 3], False)], ids=str
+)
+def test_a_mean_over_the_image_stays_blocked(axes: list[int], blocked: bool, opset: int) -> None:
+    optimized = checked(lambda g: g("ReduceMean", stem(g, 24, 2), axes=axes), opset)
+    assert bool(nodes(optimized, "ReduceMean")) != blocked
+
+
+# Each keeps the shape of `x`, which `other` has too.
+STEPS: dict[str, Callable[[Sketch, str, str, int], str]] = {
+    "add": lambda g, x, other, channels: g("Add", x, other),
+    "sub": lambda g, x, other, channels: g("Sub", other, x),
+    "mul": lambda g, x, other, channels: g("Mul", x, g("Tanh", other)),
+    "add-scalar": lambda g, x, other, channels: g("Add", 0.5, x),
+    "scalar-minus": lambda g, x, other, channels: g("Sub", 0.5, x),
+    "div-scalar": lambda g, x, other, channels: g("Div", x, 3.0),
+    "relu6-swish": lambda g, x, other, channels: g("Div", g("Mul", x, g("Clip", g("Add", x, 3.0), 0.0, 6.0)), 6.0),
+    "gated": lambda g, x, other, channels: g("Mul", g("HardSigmoid", other), x),
+    "excited": lambda g, x, other, channels: g("Mul", x, g("Sigmoid", g("GlobalMaxPool", other))),
+    "silu": lambda g, x, other, channels: act(g, x),
+    "hard-swish": lambda g, x, other, channels: act(g, x, "HardSwish"),
+    "batchnorm": lambda g, x, other, channels: batch_norm(g, x, channels),
+    "pointwise": lambda g, x, other, channels: g.conv(x, channels, channels, kernel=1),
+    "depthwise": lambda g, x, other, channels: g.conv(x, channels, channels, group=channels),
+    "maxpool": lambda g, x, other, channels: g("MaxPool", x, kernel_shape=[3, 3], pads=[1] * 4),
+    "averagepool": lambda g, x, other, channels: g("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4),
+}
+
+
+@pytest.mark.parametrize("channels", [16, 10, 27])
+@pytest.mark.parametrize("step", STEPS)
+def test_other_steps_stay_blocked(step: str, channels: int) -> None:
+    def drawing(g: Sketch) -> str:
+        x = stem(g, channels, 2)
+        return g.conv(STEPS[step](g, x, g.conv(x, channels, channels, kernel=1), channels), channels, 16, kernel=1)
+
+    assert_blocked(checked(drawing))
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("seed", range(150))
+def test_random_networks_stay_right(seed: int) -> None:
+    chooser = Random(seed)
+
+    def drawing(g: Sketch) -> list[str]:
+        channels = chooser.choice([*CHANNELS, 1, 3, 27])
+        values = [stem(g, channels, chooser.randint(0, 2) or "batch")]
+        for step in chooser.choices([*STEPS, "pointwise", "pointwise"], k=chooser.randint(2, 8)):
+            values.append(STEPS[step](g, chooser.choice(values[-2:]), chooser.choice(values), channels))
+        return [g.conv(values[-1], channels, 5), *chooser.sample(values, chooser.randint(0, 2))]
+
+    checked(drawing)
+
+
 @pytest.mark.parametrize("channels", CHANNELS)
 def test_an_inverted_residual_block_stays_blocked(channels: int) -> None:
     def drawing(g: Sketch) -> str:
@@ -194,11 +248,11 @@ def test_an_inverted_residual_block_stays_blocked(channels: int) -> None:
 
 def yolo_block(first: int, second: int, batch: int = 2, **split: Any) -> Drawing:
     def drawing(g: Sketch) -> str:
-        a, b = g.outputs(2, "Split", act(g, stem(g, first + second, batch)), **(split or form))
+        form = split or {"axis": 1, "split": [first, second]}
+        a, b = g.outputs(2, "Split", act(g, stem(g, first + second, batch)), **form)
         c = g("Add", b, act(g, g.conv(b, second, second)))
         return g.conv(g("Concat", a, b, c, axis=1), first + 2 * second, 16, kernel=1)
 
-    form = {"axis": 1, "split": [first, second]}
     return drawing
 
 
