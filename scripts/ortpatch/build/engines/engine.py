@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pathlib import Path
 from ortpatch.errors import BuildError
 
 _ANSWER_SECONDS = 60
+_CLEAN_UP_SECONDS = 30
 _AMPLE = 16384  # open files, and processes
 
 
@@ -35,6 +37,18 @@ def _signals_as_interrupt() -> Iterator[None]:
     finally:
         for number in changed:
             signal.signal(number, signal.SIG_DFL)
+
+
+def _fail_podman_build(client: "subprocess.Popen[bytes]") -> None:
+    """Signalled, `podman build` leaves its container running. It cleans up only after a step that fails."""
+    deadline = time.monotonic() + _CLEAN_UP_SECONDS
+    while client.poll() is None and time.monotonic() < deadline:
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                ours = os.getsid(int(folder.name)) == client.pid
+                if ours and (folder / "cmdline").read_bytes().startswith(b"buildah-oci-runtime"):
+                    os.kill(int(folder.name), signal.SIGTERM)
+        time.sleep(0.2)
 
 
 @dataclass(frozen=True)
@@ -97,7 +111,9 @@ class Engine:
             try:
                 status = client.wait()
             except KeyboardInterrupt:
-                client.terminate()
+                if self.is_podman:
+                    _fail_podman_build(client)
+                client.terminate()  # Docker's daemon cleans up when its client has gone.
                 client.wait()
                 raise
         if status:
