@@ -21,3 +21,9 @@ from ortpatch.files import default_cache_dir
 linters = Path("ci/requirements.txt").read_text().split()
 print(tools.venv(default_cache_dir().resolve(), "ci", [*suites.requirements(), *linters]))'
 }
+
+ortpatch() {
+  local python
+  python=$(tools_python)
+  PYTHONPATH=scripts "$python" -m ortpatch "$@"
+}

@@ -70,7 +70,7 @@ def _jobs(options: Options) -> int:
 
 def verdict(statuses: Mapping[str, int], narrowed: bool) -> int:
     """Our exit status for pytest's. The user's own selection may leave a run empty, but not all of them."""
-    if suites.USAGE_ERROR in statuses.values():
+    if narrowed and suites.USAGE_ERROR in statuses.values():
         raise InputError("pytest could not start with these arguments")
     if narrowed and set(statuses.values()) == {suites.NO_TESTS}:
         raise InputError("pytest's arguments select no test")
