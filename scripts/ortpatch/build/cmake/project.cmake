@@ -1,6 +1,7 @@
 # Runs inside ORT's project() call, so that the build is shaped from outside and no patch is needed for it.
 #   ORTPATCH_BUILD_INFO  the text of get_build_info()
 #   ORTPATCH_ROOT        the folder above the sources and the objects; kept out of the binaries
+#   ORTPATCH_WARNINGS    ON keeps the compiler's warnings
 set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
 include("${ORTPATCH_CMAKE_DIR}/unity.cmake")
 
@@ -8,6 +9,10 @@ add_compile_options("-ffile-prefix-map=${ORTPATCH_ROOT}/=")
 # The hardening of the official wheel.
 add_compile_options(-fstack-protector-strong -fstack-clash-protection -pipe
                     "-Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=2,-D_GLIBCXX_ASSERTIONS")
+# Nobody reads the warnings of a release build, and finding them takes time.
+if(NOT ORTPATCH_WARNINGS)
+  add_compile_options(-w)
+endif()
 # One assembly file lacks the stack note, and glibc 2.41 refuses to load a library with an executable stack.
 add_link_options("LINKER:-z,noexecstack")
 
@@ -37,7 +42,14 @@ function(ortpatch_lower_optimization)
                "${ONNXRUNTIME_ROOT}/contrib_ops/cpu/cpu_contrib_kernels.cc" APPEND PROPERTY COMPILE_OPTIONS -O1)
 endfunction()
 
+function(ortpatch_drop_unused_sources)
+  get_target_property(sources onnx SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/onnx/(version_converter|inliner)/")
+  set_target_properties(onnx PROPERTIES SOURCES "${sources}")
+endfunction()
+
 function(ortpatch_finish)
+  ortpatch_drop_unused_sources()
   ortpatch_name_the_series()
   ortpatch_lower_optimization()
   ortpatch_merge_sources()
