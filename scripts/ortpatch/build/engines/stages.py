@@ -32,7 +32,7 @@ def import_under_qemu(options: Options, key: str) -> None:
     except OrtpatchError as error:
         say(f"note: {result.wheel.name} was not imported: {error}")
         return
-    with tempfile.TemporaryDirectory(prefix=".environment-", dir=options.cache_dir) as folder:
+    with tempfile.TemporaryDirectory(prefix="ortpatch-") as folder:
         emulator.make_environment(Path(folder))
         python = emulator.interpreter(Path(folder), cpus.of(result.architecture)[0])
         checks.check_import(result, options.cache_dir, [python])

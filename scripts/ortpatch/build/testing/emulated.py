@@ -67,7 +67,7 @@ def run(
     dependencies = tools.packages(cache_dir, "emulated-tests", _requirements(wheel), version, architecture)
     precompile(dependencies, version)
     with (
-        tempfile.TemporaryDirectory(prefix=".environment-", dir=cache_dir) as name,
+        tempfile.TemporaryDirectory(prefix="ortpatch-") as name,
         suites.environment(cache_dir) as environment,
     ):
         site = emulator.make_environment(Path(name), [dependencies])

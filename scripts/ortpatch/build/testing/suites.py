@@ -23,7 +23,7 @@ def requirements() -> list[str]:
     text = read_text(file)
     found: list[str] = []
     for key in "dependencies", "test":
-        if not (match := re.search(rf"^{key} = (\[.*?\])$", text, re.MULTILINE | re.DOTALL)):
+        if not (match := re.search(rf"^{key} = (\[.*?\]) *$", text, re.MULTILINE | re.DOTALL)):
             raise BuildError(f"{file} has no list called {key}")
         found += ast.literal_eval(match[1])
     return found
