@@ -245,7 +245,7 @@ WIDTH = 160
 
 
 def large_layer(g: Sketch) -> str:
-    x = g("Add", g("MatMul", g.input(1, 2, WIDTH), g.weight(WIDTH, WIDTH, scale=0.1)), g.weight(WIDTH))
+    x = g("Add", g("MatMul", g.input("batch", "sequence", WIDTH), g.weight(WIDTH, WIDTH, scale=0.1)), g.weight(WIDTH))
     return g("Gelu", x)
 
 
