@@ -66,11 +66,12 @@ def test_nodes_that_only_move_values_get_no_cast(body: str) -> None:
     assert not nodes(valid(small(body, "float16[?, ?] y")), "Cast")
 
 
-def test_an_embedding_table_stays_float16() -> None:
+def test_an_embedding_table_over_the_limit_is_never_converted() -> None:
     graph = "g (int64[4] ids) => (float16[4, 8] y) { found = Gather (table, ids) y = Tanh (found) }"
-    model = parse(graph, table=random((5000, 8), np.float16))
-    result = assert_valid(model, {"ids": np.array([0, 4999, 7, 7])}, tolerance=TOLERANCE)
+    model, feeds = parse(graph, table=random((5000, 8), np.float16)), {"ids": np.array([0, 4999, 7, 7])}
+    result = assert_valid(model, feeds, tolerance=TOLERANCE, config={LIMIT_ENTRY: "0"})
     assert [tensor.data_type for tensor in result.graph.initializer] == [onnx.TensorProto.FLOAT16]
+    assert measure(model, feeds, config={LIMIT_ENTRY: "0"}).intermediate_bytes < 1000
 
 
 def large_matmul() -> tuple[onnx.ModelProto, int]:

@@ -65,6 +65,6 @@ def test_packing_leaves_no_second_copy_in_memory(int4: Int4 | None, external: bo
     assert measure(path, feeds).launches == 2 * layers
 
     command = [sys.executable, "-c", _RESIDENT_BYTES, str(path), str(tmp_path / "feeds.npz")]
-    fused, unfused = (int(subprocess.check_output([*command, *disabled])) for disabled in ([], [PASS]))
+    fused, unfused = (int(subprocess.check_output([*command, *disabled]).split()[-1]) for disabled in ([], [PASS]))
     assert unfused > weight_bytes
     assert fused - unfused < weight_bytes / 4
