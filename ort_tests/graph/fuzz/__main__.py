@@ -1,0 +1,75 @@
+"""The long mode. Exit status: 0 nothing found, 1 faults or too many skipped graphs, 2 bad arguments, 3 no runtime."""
+
+import argparse
+import itertools
+import sys
+import time
+from pathlib import Path
+
+from ortpatch.errors import OrtpatchError
+from ortpatch.progress import Progress, say
+from ortpatch.runtime import peers
+from ortpatch.runtime.runner import Runner
+
+from .campaign import MOST_SKIPPED, Campaign
+from .patterns import PATTERNS
+
+_BATCH = 200
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="ci/fuzz", description="Compares optimized and unoptimized random graphs.")
+    parser.add_argument("--python", metavar="EXE", help="an interpreter with onnxruntime (default: the wheel in dist/)")
+    parser.add_argument("--graphs", type=int, default=100_000, help="how many to compare (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pattern", nargs="+", choices=PATTERNS, default=list(PATTERNS), metavar="NAME")
+    parser.add_argument("--output", type=Path, default=Path("reports/fuzz"), help="the folder for reproducers")
+    arguments = parser.parse_args()
+    if arguments.graphs < 1:
+        parser.error("--graphs must be at least 1")
+    try:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot create {arguments.output}: {error.strerror}")
+    return arguments
+
+
+def _search(campaign: Campaign, arguments: argparse.Namespace) -> None:
+    shares = [name for name in arguments.pattern for _ in range(PATTERNS[name].share)]
+    batch = min(_BATCH, max(10, arguments.graphs // len(shares)))
+    saved: set[str] = set()
+    with Progress("graphs") as progress:
+        for index, pattern in enumerate(itertools.cycle(shares)):
+            done = campaign.compared.total()
+            if max(done, campaign.skipped.total()) >= arguments.graphs:
+                return
+            progress.update(done, arguments.graphs)
+            campaign.run(pattern, batch, arguments.seed * 2**32 + index)
+            for key in sorted(campaign.findings.keys() - saved):
+                campaign.findings[key].save(arguments.output)
+                saved.add(key)
+
+
+def main() -> int:
+    arguments = _arguments()
+    start = time.monotonic()
+    try:
+        with Runner(arguments.python or peers.ours(), timeout=20) as runner:
+            campaign = Campaign(runner)
+            _search(campaign, arguments)
+    except OrtpatchError as error:
+        say(f"error: {error}")
+        return error.exit_status
+    for key, finding in sorted(campaign.findings.items()):
+        print(f"{finding.count:5} {key}")
+    compared, skipped = campaign.compared.total(), campaign.skipped.total()
+    print(
+        f"{compared} graphs compared and {skipped} skipped in {time.monotonic() - start:.0f} s; "
+        f"{len(campaign.findings)} kinds of failure" + (f", saved in {arguments.output}" if campaign.findings else "")
+    )
+    if too_many := skipped > MOST_SKIPPED * (compared + skipped):
+        print(f"too many graphs do not run even unoptimized: {dict(campaign.skipped.most_common(5))}")
+    return int(bool(campaign.findings) or too_many)
+
+
+sys.exit(main())

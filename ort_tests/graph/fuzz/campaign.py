@@ -1,0 +1,87 @@
+"""Tries many graphs, goes on after a fault, and keeps one reproducer for each cause."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ortpatch.audit.graphs import all_tensors
+from ortpatch.files import write_atomically
+from ortpatch.runtime.runner import Runner
+
+from .oracle import Verdict, judge, simplify
+from .recipes import Recipe, build, recipes
+
+MOST_SKIPPED = 0.1  # A search that skips more says little.
+
+
+@dataclass
+class Finding:
+    recipe: Recipe
+    verdict: Verdict
+    twists: tuple[str, ...]
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.recipe.pattern}: {self.verdict.symptom} with {'; '.join(self.twists) or 'no twist'}"
+
+    def text(self) -> str:
+        """The model in ONNX's text syntax."""
+        model = build(self.recipe).model
+        _spell_out(model)
+        notes = [str(self), " ".join(self.verdict.detail.split()), repr(self.recipe)]
+        return "".join(f"# {note}\n" for note in notes) + onnx.printer.to_text(model) + "\n"
+
+    def save(self, folder: Path) -> Path:
+        """Writes the model, and its inputs beside it."""
+        path = folder / f"{re.sub(r'[^a-z0-9]+', '-', str(self).lower()).strip('-')[:200]}.onnxtxt"
+        write_atomically(path, self.text())
+        np.savez(path.with_suffix(".npz"), **build(self.recipe).feeds)  # type: ignore[arg-type]
+        return path
+
+
+def _spell_out(model: onnx.ModelProto) -> None:
+    """The printer leaves out the raw data of some types."""
+    for tensor in all_tensors(model):
+        values = numpy_helper.to_array(tensor).ravel()
+        tensor.CopyFrom(helper.make_tensor(tensor.name, tensor.data_type, tensor.dims, values))
+
+
+@dataclass
+class Campaign:
+    runner: Runner
+    compared: Counter[str] = field(default_factory=Counter)  # By pattern.
+    skipped: Counter[str] = field(default_factory=Counter)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    _seen: set[Recipe] = field(default_factory=set)
+
+    def run(self, pattern: str, count: int, seed: int) -> None:
+        @hypothesis.seed(f"{pattern} {seed}")
+        @hypothesis.settings(
+            max_examples=count,
+            phases=[hypothesis.Phase.generate],
+            database=None,
+            derandomize=False,
+            deadline=None,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+        @hypothesis.given(recipes(pattern))
+        def attempt(recipe: Recipe) -> None:
+            if recipe not in self._seen:
+                self._seen.add(recipe)
+                self._try(recipe)
+
+        attempt()
+
+    def _try(self, recipe: Recipe) -> None:
+        verdict = judge(self.runner, recipe)
+        (self.skipped if verdict.skipped else self.compared)[recipe.pattern] += 1
+        if verdict.symptom:
+            recipe, verdict = simplify(self.runner, recipe, verdict)
+            finding = Finding(recipe, verdict, tuple(sorted(set(build(recipe).twists.values()))))
+            self.findings.setdefault(str(finding), finding).count += 1

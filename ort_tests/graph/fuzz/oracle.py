@@ -1,0 +1,78 @@
+"""The property: the optimized model loads, and equals the unoptimized one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ortpatch.audit.judge import reference_outputs, run_surely
+from ortpatch.runtime.compare import Tolerance, differences
+from ortpatch.runtime.runner import Options, Runner
+
+from .builder import Array
+from .patterns import PATTERNS
+from .recipes import Recipe, Sample, build
+
+# Double has no tighter bound: attributes such as epsilon are floats.
+_ROUNDING = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-6}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    symptom: str = ""  # Of a fault.
+    detail: str = ""
+    skipped: bool = False  # The graph has no right answer on this wheel.
+
+
+def judge(runner: Runner, recipe: Recipe) -> Verdict:
+    try:
+        sample = build(recipe)
+    except onnx.shape_inference.InferenceError as error:
+        return Verdict(detail=f"invalid: {error}", skipped=True)
+    model = sample.model.SerializeToString()
+    plain = runner.run(model, sample.feeds, Options("none", log_severity=4))
+    if plain.failure:
+        return Verdict(detail=plain.failure.message, skipped=True)
+    expected = plain.outputs
+    if PATTERNS[recipe.pattern].reference:
+        expected = reference_outputs(sample.model, sample.feeds)
+    if not all(isinstance(value, np.ndarray) for value in expected.values()):
+        return Verdict(detail="an output is never written", skipped=True)
+    if any(value.dtype.kind == "f" and not np.isfinite(value).all() for value in expected.values()):
+        return Verdict(detail="not finite", skipped=True)
+
+    optimized = run_surely(runner, model, sample.feeds, Options("all", log_severity=4))
+    if failure := optimized.failure:
+        return Verdict(f"{failure.stage} {failure.kind}", failure.message)
+    for name, value in expected.items():
+        actual = {name: optimized.outputs[name]} if name in optimized.outputs else {}
+        if actual and _identical(value, actual[name]):
+            continue
+        if wrong := differences({name: value}, actual, _tolerance(sample, value.dtype)):
+            return Verdict(f"wrong {wrong[0].problem}", str(wrong[0]))
+    return Verdict()
+
+
+def _identical(expected: Array, actual: Any) -> bool:
+    """Most results are, and this is much quicker than measuring their errors."""
+    return isinstance(actual, np.ndarray) and expected.dtype == actual.dtype and np.array_equal(expected, actual)
+
+
+def _tolerance(sample: Sample, dtype: np.dtype[Any]) -> Tolerance:
+    if dtype.name not in _ROUNDING:
+        return Tolerance(1 if sample.quantum and dtype.itemsize <= 2 and dtype.kind in "iu" else 0, 0)
+    rounding = max(_ROUNDING[dtype.name], sample.rounding)
+    return Tolerance(rounding + sample.quantum, rounding, scaled=True)
+
+
+def simplify(runner: Runner, recipe: Recipe, verdict: Verdict) -> tuple[Recipe, Verdict]:
+    """Undoes each twist that the fault does not need."""
+    needed = set()
+    while sites := [site for site in build(recipe).twists if site not in needed]:
+        simpler = replace(recipe, undone=recipe.undone | {sites[-1]})
+        if (result := judge(runner, simpler)).symptom:
+            recipe, verdict = simpler, result
+        else:
+            needed.add(sites[-1])
+    return recipe, verdict

@@ -1,0 +1,18 @@
+"""One module for each family of passes. Importing it registers its patterns."""
+
+from . import activations, convolutions, eliminations, layouts, matmuls, norms, qdq, shapes, transformers, transposes
+from .registry import PATTERNS
+
+__all__ = [
+    "PATTERNS",
+    "activations",
+    "convolutions",
+    "eliminations",
+    "layouts",
+    "matmuls",
+    "norms",
+    "qdq",
+    "shapes",
+    "transformers",
+    "transposes",
+]

@@ -1,0 +1,95 @@
+"""Fusions into Conv and the pools."""
+
+from collections.abc import Callable
+
+from ..builder import Builder
+from .parts import activation, batch_norm, pool, window
+from .registry import pattern
+
+
+def _conv(g: Builder, spatial: int, channels: int) -> str:
+    """With NCHWc out of the way at times: it takes every two-dimensional Conv with a constant weight."""
+    group = g.vary("groups", 1, channels)
+    kernel = [g.pick("kernel", 1, 2, 3) for _ in range(spatial)]
+    x = g.input([g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.5), 2 * group, *[5] * spatial])
+    w = g.pick("weight from", g.weight, g.weight, g.input)([channels, 2, *kernel])
+    return g.op(
+        "Conv", x, w, g.weight([channels]) if g.pick("bias", True, False) else None, group=group, **window(g, kernel)
+    )
+
+
+@pattern("ConvAddFusion", "ConvMulFusion", "ConvBNFusion", share=2)
+def conv_affine(g: Builder) -> str:
+    g.element("float16")
+    spatial, channels = g.pick("spatial", 1, 2, 2, 3), g.vary("channels", 3, 1, 5)
+    y = _conv(g, spatial, channels)
+    for _ in range(g.pick("steps", 1, 2)):
+        op = g.pick("op", "Add", "Mul", "BatchNormalization")
+        if op == "BatchNormalization":
+            y = batch_norm(g, y, channels)
+        else:
+            full = [1, channels, *[1] * spatial]
+            y = g.op(op, y, g.weight(g.broadcast("operand", full[g.pick("batch axis", 0, 1) :], full)))
+    return y
+
+
+@pattern("ConvActivationFusion")
+def conv_activation(g: Builder) -> str:
+    g.element("float16")
+    y = activation(g, _conv(g, g.pick("spatial", 1, 2, 2, 3), 3))
+    return activation(g, y) if g.twist("two activations") else y
+
+
+@pattern("ConvAddActivationFusion", share=2)
+def conv_residual(g: Builder) -> str:
+    g.element("float16")
+    shape = [g.size(), 3, 3, 3]
+    x = g.input(shape)
+
+    def conv() -> str:
+        bias = None if g.twist("no bias") else g.weight([3])
+        return g.op("Conv", x, g.input([3, 3, 1, 1]), bias)
+
+    y, term = conv(), g.vary("term", g.pick("term of", "input", "Conv", "skip"), "itself", "fused Conv")
+    terms: dict[str, Callable[[], str]] = {
+        "input": lambda: g.input(g.broadcast("term", shape, shape)),
+        "Conv": conv,
+        "skip": lambda: x,
+        "itself": lambda: y,
+        "fused Conv": lambda: g.op("Relu", conv()),
+    }
+    y = g.op("Add", y, terms[term]())
+    return activation(g, y) if g.pick("activated", True, False) else y
+
+
+@pattern("PadFusion", share=3)
+def padded_window(g: Builder) -> str:
+    g.element("float16")
+    spatial, op = g.pick("spatial", 1, 2), g.pick("op", "Conv", "MaxPool", "AveragePool")
+    source = g.vary("Cast from", g.dtype, "float16", "double", "int32", weight=2)
+    before, after = (
+        [
+            0,
+            g.vary("pads channels", 0, 1, weight=0.3),
+            *(g.vary("pad", g.pick("pad of", 0, 1), 3, -1) for _ in range(spatial)),
+        ]
+        for _ in range(2)
+    )
+    value = g.vary("value", g.pick("value given", None, 0), 1)
+    axes = g.opset >= 18 and g.twist("axes")
+    x = g.op(
+        "Pad",
+        g.input([1, 2, *[5] * spatial], source),
+        g.integers(before[:0:-1] + after[:0:-1] if axes else before + after),
+        None if value is None else g.constant(value, source, other=2),
+        *([g.integers(range(spatial + 1, 0, -1))] if axes else []),
+        mode=g.vary("mode", None, "constant", "edge", "reflect"),
+    )
+    x = x if source == g.dtype else g.cast(x, g.dtype)
+    channels = 2 + before[1] + after[1]
+    if op != "Conv":
+        return pool(g, op, x, spatial)
+    if g.twist("pads the weight"):
+        return g.op(op, g.input([1, channels, *[12] * spatial]), x)
+    kernel = [g.pick("kernel", 1, 2, 3) for _ in range(spatial)]
+    return g.op(op, x, g.weight([2, channels, *kernel]), **window(g, kernel))

@@ -1,0 +1,80 @@
+"""Fusions into the layer normalizations."""
+
+from ..builder import Builder, Shape
+from .registry import pattern
+
+
+def _mean(g: Builder, x: str, rank: int, axes: list[int] | None) -> str:
+    axes = g.vary("one mean over other axes", axes, [0], [-1], weight=0.5)
+    signed = axes and [g.axis(axis % rank, rank) for axis in axes]
+    return g.reduce("ReduceMean", x, signed, keepdims=g.vary("keepdims", g.pick("keepdims given", None, 1), 0))
+
+
+def _start(g: Builder) -> tuple[str, list[int], list[int] | None]:
+    g.element("float16", "double")
+    shape = g.shape(2, 3, odd=[1, 4])
+    if g.pick("square", True, False):
+        shape = shape[-1:] * len(shape)
+    source = g.vary("Cast from", "", "float16", "float", "double", "int32", weight=2)
+    x = g.cast(g.input(shape, source), g.dtype) if source else g.input(shape)
+    forms = {"": [-1], "first": [0], "last two": [-2, -1][-len(shape) :], "all": None}
+    return x, shape, forms[g.vary("axes", *forms)]
+
+
+def _normalize(g: Builder, x: str, numerator: str, shape: Shape, axes: list[int] | None) -> str:
+    """Divides by the root of the mean square, and applies a gain."""
+    square = g.op("Mul", x, x) if g.twist("square by Mul") else g.op("Pow", x, g.scalar("exponent", 2, 4, like=shape))
+    # An epsilon this large keeps the quotient well conditioned, and shows when it is lost.
+    root = g.op("Sqrt", g.op("Add", _mean(g, square, len(shape), axes), g.scalar("epsilon", 0.5, like=shape)))
+    y = g.op("Div", *([root, numerator] if g.twist("quotient inverted", 0.5) else [numerator, root]))
+    if result := g.vary("Cast to", "", "float16", "float", "double"):
+        g.rounding = 1e-2 if "float16" in (g.dtype, result) else 1e-4
+        y, g.dtype = g.cast(y, result), result
+    if g.twist("no gain"):
+        return y
+    gain = g.pick("gain from", g.weight, g.weight, g.input)(g.broadcast("gain", shape[-1:], shape))
+    return g.op("Mul", y, gain)
+
+
+@pattern("LayerNormFusion", share=4)
+def layer_norm(g: Builder) -> str:
+    x, shape, axes = _start(g)
+    mean = _mean(g, x, len(shape), axes)
+
+    def centered() -> str:
+        operands = [g.input(shape) if g.twist("another input", 0.5) else x, mean]
+        return g.op("Sub", *(operands[::-1] if g.twist("mean first") else operands))
+
+    deviation = centered()
+    numerator = centered() if g.twist("two Subs", 2) else deviation
+    if through := g.vary("Casts before Pow", "", "int32", "float16"):
+        deviation = (
+            g.cast(g.cast(deviation, through), g.dtype)
+            if through == "float16"
+            else g.cast(g.input(shape, through), g.dtype)
+        )
+        g.rounding = 1e-2
+    y = _normalize(g, deviation, numerator, shape, axes)
+    return g.op("Add", y, g.weight(g.broadcast("bias", shape[-1:], shape)))
+
+
+@pattern("SimplifiedLayerNormFusion", share=3)
+def rms_norm(g: Builder) -> str:
+    x, shape, axes = _start(g)
+    return _normalize(g, x, g.input(shape) if g.twist("another input") else x, shape, axes)
+
+
+@pattern("SkipLayerNormFusion", since=17, share=3)
+def skip_layer_norm(g: Builder) -> list[str]:
+    g.element("float16", "double")
+    shape = g.shape(3, odd=[2, 4])
+    terms = [g.input(shape), g.input(g.broadcast("skip", shape, shape))]
+    if (biased := g.pick("biased term", None, 0, 1)) is not None:
+        terms[biased] = g.op("Add", terms[biased], g.weight(g.broadcast("term bias", shape[-1:], shape)))
+    x = g.op("Add", terms[0], terms[0] if g.twist("doubled") else terms[1])
+    axis = g.vary("axis", g.pick("axis of", None, -1, len(shape) - 1), 0, 1, -2, weight=2)
+    normalized = shape[-1 if axis is None or g.twist("gain along the last axis", 3) else axis :]
+    gain, bias = (g.weight(g.vary(f"{name} rank", normalized, [1, *normalized], shape)) for name in ("gain", "bias"))
+    inputs = [x, gain, *g.vary("no bias", [bias], [], [""], weight=2)]
+    outputs = g.vary("statistics", [True], [True, True], [True, False, True], [True, False, False])
+    return list(filter(None, g.ops("LayerNormalization", *inputs, outputs=outputs, axis=axis, epsilon=0.5)))
