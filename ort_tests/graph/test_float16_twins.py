@@ -51,9 +51,11 @@ def weight_bytes(model: onnx.ModelProto) -> int:
     return sum(onnx.numpy_helper.to_array(weight).nbytes for weight in model.graph.initializer)
 
 
-def checked(drawing: Drawing, tolerance: float = TOLERANCE, **options: Any) -> onnx.ModelProto:
-    example = draw(drawing, OPSETS[-1], "float16")
-    return assert_valid(example.model, example.feeds, tolerance=tolerance, **options)
+def checked(drawing: Drawing, opset: int = OPSETS[-1], **options: Any) -> onnx.ModelProto:
+    example = draw(drawing, opset, "float16")
+    # ARM's float16 pools are in this domain. ORT does not add it to a saved model, and the checker wants it.
+    example.model.opset_import.append(onnx.helper.make_opsetid("com.ms.internal.nhwc", min(opset, 21)))
+    return assert_valid(example.model, example.feeds, tolerance=TOLERANCE, **options)
 
 
 def assert_like_twin(optimized: onnx.ModelProto, twin: onnx.ModelProto) -> None:
@@ -63,12 +65,11 @@ def assert_like_twin(optimized: onnx.ModelProto, twin: onnx.ModelProto) -> None:
 
 @pytest.mark.parametrize(("fusion", "opset"), at_every_opset(fusion for fusion in FUSIONS if fusion.float16))
 def test_gets_the_fusions_of_its_float32_twin(fusion: Fusion, opset: int) -> None:
-    example = fusion.example(opset, "float16")
-    optimized = assert_valid(example.model, example.feeds, tolerance=TOLERANCE, config=fusion.config)
-    twin = optimize(fusion.example(opset).model, config=fusion.config)
-    if has_float16_arithmetic() and COMPUTE_IN_FLOAT16 & {*op_counts(example.model), *op_counts(twin)}:
-        return
-    assert_like_twin(optimized, twin)
+    optimized = checked(fusion.drawing, opset, config=fusion.config)
+    in_float32 = fusion.example(opset).model
+    twin = optimize(in_float32, config=fusion.config)
+    if not (has_float16_arithmetic() and COMPUTE_IN_FLOAT16 & {*op_counts(in_float32), *op_counts(twin)}):
+        assert_like_twin(optimized, twin)
 
 
 @pytest.mark.native
