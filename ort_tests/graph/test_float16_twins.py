@@ -59,7 +59,10 @@ def checked(drawing: Drawing, opset: int = OPSETS[-1], **options: Any) -> onnx.M
 
 
 def assert_like_twin(optimized: onnx.ModelProto, twin: onnx.ModelProto) -> None:
-    assert without_casts(optimized) == without_casts(twin)
+    ours, theirs = without_casts(optimized), without_casts(twin)
+    assert not ours - theirs
+    # Constants are folded again after the conversion, which removes the Unsqueezes that a fusion puts on them.
+    assert set(theirs - ours) <= {"Unsqueeze"}
     assert len(inner_casts(optimized)) <= len(inner_casts(twin)), inner_casts(optimized)
 
 
