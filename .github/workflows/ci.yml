@@ -52,7 +52,7 @@ jobs:
           restore-keys: ${{ matrix.name }}-cache-
       - run: ci/wheel --engine docker --arch ${{ matrix.arch }}
       # After the build, whose container has fetched the sources: an Ubuntu runner knows no Debian mirror.
-      - run: ci/series && ci/prove
+      - run: ci/series && ci/prove && ci/cpp --engine docker
         if: matrix.name == 'x86_64'
       # Also after a failed test, so that its fix does not compile everything again.
       - uses: actions/cache/save@v4

@@ -47,11 +47,13 @@ class Objects:
 
     def _configure(self, python: Python, extra: Sequence[str]) -> None:
         root, generator = self.tree.folder, self.project.python()
+        added, tests = set(self.tree.added_files), set(self.tree.added_tests)
         settings = {
             "ORTPATCH_ROOT": root,
             "ORTPATCH_DEPS": root / "deps",
             "ORTPATCH_BUILD_INFO": self.tree.build_info,
-            "ORTPATCH_APART": ";".join(sorted(_short_names(self.tree.added_files) | self.clashes)),
+            "ORTPATCH_APART": ";".join(sorted(_short_names(added - tests) | self.clashes)),
+            "ORTPATCH_CPP_TESTS": "",
             "ORTPATCH_PYTHON_INCLUDE": interpreters.headers(python, self.options.cache_dir),
             "Python_EXECUTABLE": generator,
             "PYTHON_EXECUTABLE": generator,

@@ -38,7 +38,6 @@ class Options:
     only: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     shared_lib: bool = False
-    cpp_tests: bool = False  # also fetch what ORT's C++ tests need
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=str)

@@ -19,7 +19,6 @@ class Pin:
     root: str = ""  # the folder of a wheel that becomes the top of the tree
     keep: str = ""  # only paths that start with this are unpacked
     ort_patch: str = ""  # ORT's own patch for this dependency, which CMake skips for a local source
-    tests_only: bool = False
     fallback: tuple["Pin", ...] = ()  # unpacked together, when the mirror no longer has this file
 
 

@@ -32,7 +32,7 @@ def fetch(options: Options) -> None:
     if mirror:
         downloads.find_mirror(mirror)
     sources.pristine(cache_dir, mirror, options.source)
-    for pin in tree.needed_dependencies(options).values():
+    for pin in pins.load().dependencies.values():
         files = sources.available(pin, cache_dir, mirror)
         if files == pin.fallback:
             say(f"note: the mirror did not have {pin.file}; using {', '.join(file.file for file in files)} instead")

@@ -55,6 +55,10 @@ class Tree:
         files = (file for patch in self.patches for file in patch.files)
         return [file.path for file in files if file.path.endswith(".cc") and b"--- /dev/null" in file.lines]
 
+    @property
+    def added_tests(self) -> list[str]:
+        return [path for path in self.added_files if path.startswith("onnxruntime/test/")]
+
     def bundled_libraries(self, architecture: str) -> list[Path]:
         """The shared libraries of dependencies that came compiled."""
         return sorted(self.folder.glob(f"deps/*/usr/lib/{architecture}-linux-gnu/*.so.*"))
@@ -72,10 +76,6 @@ def selection(options: Options) -> tuple[list[Patch], bool]:
             raise InputError(f"{patch.name}: there is no dependency '{patch.dependency}'; there are {', '.join(known)}")
     chosen = patchset.select(series, options.only, options.without)
     return chosen, len(chosen) == len(series)
-
-
-def needed_dependencies(options: Options) -> dict[str, Pin]:
-    return {name: pin for name, pin in pins.load().dependencies.items() if options.cpp_tests or not pin.tests_only}
 
 
 def _patched_ort(store: Store, base: str, patches: Sequence[Patch], own: bool) -> str:
@@ -117,7 +117,7 @@ def compose(options: Options) -> Tree:
     store.commit_files("refs/recipe", recipe, "The CMake recipe")
     parts = {"ort": ort, "recipe": "refs/recipe"}
     dependencies = {}
-    for name, pin in needed_dependencies(options).items():
+    for name, pin in pins.load().dependencies.items():
         dependencies[name] = sources.available(pin, cache_dir, mirror)
         part = patching.with_ort_patch(store, sources.unpacked(dependencies[name], cache_dir, mirror).commit, ort, pin)
         parts[f"deps/{name}"] = patching.applied(store, part, [patch for patch in patches if patch.dependency == name])

@@ -3,6 +3,7 @@
 #   ORTPATCH_ROOT        the folder above the sources and the objects; kept out of the binaries
 #   ORTPATCH_WARNINGS    ON keeps the compiler's warnings
 set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
+include("${ORTPATCH_CMAKE_DIR}/cpp_tests.cmake")
 include("${ORTPATCH_CMAKE_DIR}/unity.cmake")
 
 add_compile_options("-ffile-prefix-map=${ORTPATCH_ROOT}/=")
@@ -53,5 +54,8 @@ function(ortpatch_finish)
   ortpatch_name_the_series()
   ortpatch_lower_optimization()
   ortpatch_merge_sources()
+  if(ORTPATCH_CPP_TESTS)
+    ortpatch_add_cpp_tests()
+  endif()
 endfunction()
 cmake_language(DEFER CALL ortpatch_finish)
