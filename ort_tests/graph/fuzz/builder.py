@@ -206,7 +206,7 @@ class Builder(Choices):
         elif reader == "second reader":
             self.outputs += self.node("Flatten", name, axis=0)
         elif reader == "Shape":
-            self.outputs += self.node("Shape", name)
+            self.outputs += self.node("Shape", name) + self.node("Flatten", name, axis=0)
         elif reader == "subgraph":
             self.outputs += self.choose(self.feed(np.array(True)), name, name)
         return self.node("Identity", name)[0] if reader == "Identity" else name

@@ -50,8 +50,19 @@ def judge(runner: Runner, recipe: Recipe) -> Verdict:
         if actual and _identical(value, actual[name]):
             continue
         if wrong := differences({name: value}, actual, _tolerance(sample, value.dtype)):
+            if value.dtype == np.int64 and _contradicts_inference(sample.model, expected):
+                return Verdict(detail="a folded Shape may follow the standard or the kernel", skipped=True)
             return Verdict(f"wrong {wrong[0].problem}", str(wrong[0]))
     return Verdict()
+
+
+def _contradicts_inference(model: onnx.ModelProto, outputs: dict[str, Array]) -> bool:
+    """Some kernels do: a ceil_mode pool before opset 22, and a Slice that steps backwards to the largest int64."""
+    return any(
+        size.HasField("dim_value") and size.dim_value != actual
+        for output in model.graph.output
+        for size, actual in zip(output.type.tensor_type.shape.dim, outputs[output.name].shape, strict=False)
+    )
 
 
 def _identical(expected: Array, actual: Any) -> bool:

@@ -74,7 +74,11 @@ def skip_layer_norm(g: Builder) -> list[str]:
     x = g.op("Add", terms[0], terms[0] if g.twist("doubled") else terms[1])
     axis = g.vary("axis", g.pick("axis of", None, -1, len(shape) - 1), 0, 1, -2, weight=2)
     normalized = shape[-1 if axis is None or g.twist("gain along the last axis", 3) else axis :]
-    gain, bias = (g.weight(g.vary(f"{name} rank", normalized, [1, *normalized], shape)) for name in ("gain", "bias"))
+    # The kernel takes a gain and a bias that broadcast only if they are alike.
+    full = g.twist("gain and bias for each row")
+    gain, bias = (
+        g.weight(shape if full else g.vary(f"{name} rank", normalized, [1, *normalized])) for name in ("gain", "bias")
+    )
     inputs = [x, gain, *g.vary("no bias", [bias], [], [""], weight=2)]
     outputs = g.vary("statistics", [True], [True, True], [True, False, True], [True, False, False])
     return list(filter(None, g.ops("LayerNormalization", *inputs, outputs=outputs, axis=axis, epsilon=0.5)))
