@@ -65,6 +65,14 @@ def seeded_inputs(
     return feeds
 
 
+def default_shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
+    """The shapes that `seeded_inputs` gives the input tensors of known rank that have a dynamic dimension."""
+    symbols: dict[str, int] = {}
+    tensors = [value for value in required_inputs(model) if value.type.tensor_type.elem_type]
+    dynamic = [value for value in tensors if not all(map(_is_fixed, value.type.tensor_type.shape.dim))]
+    return {value.name: _default_shape(value, symbols) for value in dynamic}
+
+
 def _without_optional(kind: onnx.TypeProto) -> onnx.TypeProto:
     return kind.optional_type.elem_type if kind.HasField("optional_type") else kind
 

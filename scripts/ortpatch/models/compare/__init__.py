@@ -1,0 +1,1 @@
+"""`ortpatch compare`: two runs on the same inputs."""

@@ -1,0 +1,116 @@
+"""`ortpatch compare`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ortpatch.errors import BuildError, InputError
+from ortpatch.models import external
+from ortpatch.models.compare import saved, sides
+from ortpatch.models.compare.report import Report
+from ortpatch.models.compare.saved import Run
+from ortpatch.models.compare.sides import Side
+from ortpatch.models.given import number, read_inputs
+from ortpatch.models.output import check_destination
+from ortpatch.progress import say
+from ortpatch.runtime.compare import Tolerance, compare
+from ortpatch.runtime.inputs import parse_shapes, required_inputs, seeded_inputs
+from ortpatch.runtime.runner import LEVELS, Values
+
+_SECONDS, _MOST_SECONDS = 600, 10**6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("a", type=Path, metavar="A", help="the model whose outputs are expected")
+    add(
+        "b",
+        type=Path,
+        nargs="?",
+        metavar="B",
+        help="another model (default: A again; alone, unoptimized and optimized)",
+    )
+    twice = "once for both runs, or twice"
+    add("--python", action="append", default=[], metavar="EXE", help=f"an interpreter with onnxruntime; {twice}")
+    add("--level", action="append", default=[], choices=LEVELS, help=f"the optimization level; {twice} (default: all)")
+    add(
+        "--custom-ops", action="append", default=[], type=Path, metavar="LIBRARY", help="for both runs; may be repeated"
+    )
+    add("--atol", type=number, help="the absolute tolerance (default: by type)")
+    add("--rtol", type=number, help="the relative tolerance (default: by type)")
+    add("--shape", action="append", default=[], metavar="NAME:1x3x224x224", help="of a dynamic input; may be repeated")
+    add("--inputs", action="append", default=[], metavar="FILE", help="FILE.npz, FILE.json or NAME=FILE.npy")
+    add("--seed", type=int, help="for the inputs that are not given (default: 0)")
+    add("--save-outputs", type=Path, metavar="FILE", help="save the first run, with its inputs")
+    add("--load-outputs", type=Path, metavar="FILE", help="expect the outputs of this saved run, or of Polygraphy's")
+    add(
+        "--timeout", type=number, default=_SECONDS, metavar="SECONDS", help=f"for a load or a run (default: {_SECONDS})"
+    )
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def _check(arguments: argparse.Namespace, chosen: list[Side]) -> None:
+    if not 0 < arguments.timeout <= _MOST_SECONDS:
+        raise InputError(f"--timeout must be above 0 and at most {_MOST_SECONDS} seconds")
+    for library in arguments.custom_ops:
+        if not library.is_file():
+            raise InputError(
+                f"--custom-ops {library}: there is no such file; `python build.py --custom-ops` builds ours"
+            )
+    if arguments.load_outputs and len(chosen) > 1:
+        raise InputError("--load-outputs is the first of the two runs: give one model, one --python and one --level")
+    if arguments.save_outputs:
+        sources = [side.path for side in chosen] + arguments.custom_ops + list(filter(None, [arguments.load_outputs]))
+        sources += [side.path.parent / name for side in chosen for name in external.data_files(side.model)]
+        sources += [Path(name) for source in arguments.inputs for name in (source, source.partition("=")[2])]
+        check_destination(arguments.save_outputs, sources)
+
+
+def _feeds(arguments: argparse.Namespace, chosen: list[Side], loaded: Run | None) -> Values:
+    model = chosen[0].model
+    if loaded and loaded.inputs is not None:
+        if arguments.inputs or arguments.shape or arguments.seed is not None:
+            raise InputError(f"{arguments.load_outputs} has its own inputs: leave out --inputs, --shape and --seed")
+        feeds = loaded.inputs
+    else:
+        feeds = read_inputs(arguments.inputs, model)
+        made_up = seeded_inputs(model, parse_shapes(arguments.shape), arguments.seed or 0, feeds)
+        if loaded and made_up.keys() != feeds.keys():
+            raise InputError(
+                f"{arguments.load_outputs} is Polygraphy's, and holds no inputs: give all of that run's with --inputs "
+                "(`polygraphy run --save-inputs` writes them)"
+            )
+        feeds = made_up
+    for side in chosen:
+        if lacking := [value.name for value in required_inputs(side.model) if value.name not in feeds]:
+            raise InputError(f"{side.path} needs the inputs {lacking}, but the first run has {list(feeds)}")
+    return feeds
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = [path for path in (arguments.a, arguments.b) if path]
+    single = bool(arguments.save_outputs or arguments.load_outputs)
+    chosen = sides.choose(paths, arguments.python, arguments.level, single)
+    _check(arguments, chosen)
+    runs = [saved.load(arguments.load_outputs)] if arguments.load_outputs else []
+    feeds = _feeds(arguments, chosen, runs[0] if runs else None)
+    failed = None
+    for side in chosen:
+        result, failure = side.run(feeds, arguments.custom_ops, arguments.timeout)
+        if failure:
+            failed = sides.explain(result, failure)
+            # It is a finding only if the other run went well, and the model is known to load.
+            known = side is not chosen[0] and side.model is chosen[0].model
+            if not runs or (failure.kind == "error" and failure.stage == "load" and not known):
+                raise (InputError if failure.kind == "error" else BuildError)(failed)
+        elif arguments.save_outputs and side is chosen[0]:
+            saved.save(result, arguments.save_outputs)
+            say(f"saved the run in {arguments.save_outputs}")
+        runs.append(result)
+    if len(runs) == 1:
+        return 0
+    expected, actual = runs
+    comparisons = [] if failed else compare(expected.outputs, actual.outputs, Tolerance(arguments.atol, arguments.rtol))
+    report = Report(expected.label, actual.label, comparisons, failed)
+    print(json.dumps(report.to_json(), indent=2) if arguments.json else report, flush=True)
+    return int(not report.agrees)

@@ -1,0 +1,1 @@
+"""`ortpatch inspect`: what a model holds, and whether it fits a target."""

@@ -1,0 +1,48 @@
+"""`ortpatch inspect`."""
+
+import argparse
+import json
+from pathlib import Path
+
+from ortpatch.errors import InputError
+from ortpatch.files import write_atomically
+from ortpatch.models.inspect import page, target, text
+from ortpatch.models.inspect.changes import opset_changes
+from ortpatch.models.inspect.fit import assess
+from ortpatch.models.inspect.report import Report
+from ortpatch.models.inspect.summary import summarize
+from ortpatch.models.loading import load_model
+from ortpatch.models.output import check_destination
+from ortpatch.progress import say
+from ortpatch.runtime.inputs import parse_shapes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL")
+    add("--target", metavar="NAME|FILE", help="ort-RELEASE (such as ort-1.21), rknn-2.3.2, or a target file")
+    add("--cpu", action="append", default=[], metavar="NODE|OP", help="force these onto the CPU; may be repeated")
+    add("--shape", action="append", default=[], metavar="NAME:1x3x224x224", help="of a dynamic input; may be repeated")
+    add("--opset-changes", type=int, metavar="N", help="list the model's operators that differ at this opset")
+    add("--html", type=Path, metavar="FILE", help="also write the report as one page, with the segments drawn")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for flag in "cpu", "shape":
+        if getattr(arguments, flag) and not arguments.target:
+            raise InputError(f"--{flag} needs a --target")
+    chosen = None if arguments.target is None else target.find(arguments.target)
+    path, opset = arguments.model, arguments.opset_changes
+    model = load_model(path)
+    summary = summarize(model)
+    if arguments.html:
+        data = [path.parent / name for name in summary.external_data]
+        check_destination(arguments.html, [path, *data, Path(arguments.target or path)])
+    fit = assess(model, chosen, parse_shapes(arguments.shape), arguments.cpu) if chosen else None
+    report = Report(str(path), summary, fit, opset, [] if opset is None else opset_changes(model, opset))
+    if arguments.html:
+        write_atomically(arguments.html, page.render(report))
+        say(f"wrote {arguments.html}")
+    print(json.dumps(report.to_json(), indent=2) if arguments.json else text.render(report), flush=True)
+    return int(fit is not None and not fit.converts)

@@ -1,0 +1,33 @@
+"""The JSON files of `polygraphy run --save-inputs` and `--save-outputs`."""
+
+import base64
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ortpatch.errors import InputError
+from ortpatch.files import read_text
+
+
+def _decoded(entries: dict[str, Any]) -> Any:
+    kind = entries.get("polygraphy_class")
+    if kind == "ndarray":
+        return np.lib.format.read_array(io.BytesIO(base64.b64decode(entries["array"])), allow_pickle=False)
+    if kind == "Tensor":
+        raise ValueError("it holds a pickled PyTorch tensor")
+    return entries["values"] if kind in ("LazyArray", "LazyNumpyArray") else entries
+
+
+def read(path: Path) -> Any:
+    """Any JSON file, with Polygraphy's arrays decoded."""
+    try:
+        return json.loads(read_text(path), object_hook=_decoded)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deep") from None
+    except (ValueError, KeyError, TypeError, EOFError, MemoryError) as error:
+        raise InputError(f"{path}: an array cannot be read: {error}") from None
