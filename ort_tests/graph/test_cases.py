@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from ortpatch.audit.judge import Status, judge
+from ortpatch.audit.judge import Status, checking_runner, judge
 from ortpatch.catalog.cases import Case, load_cases
 from ortpatch.runtime.runner import Runner
 
@@ -18,7 +18,7 @@ CASES = load_cases()
 @pytest.fixture(scope="module")
 def runner() -> Iterator[Runner]:
     """A child process, so that a crash fails one test and does not end the run."""
-    with Runner() as child:
+    with checking_runner() as child:
         yield child
 
 

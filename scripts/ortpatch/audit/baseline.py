@@ -2,7 +2,8 @@
 
 import onnx
 
-from ortpatch.audit.graphs import all_graphs, all_nodes, attribute, copied, producers
+from ortpatch.audit.graphs import copied, producers
+from ortpatch.models.graphs import all_graphs, all_nodes, attribute
 
 _RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ortpatch.audit import passes
@@ -41,8 +41,8 @@ def _culprit(names: Sequence[str], fails_with: Callable[[Sequence[str]], bool]) 
     return next((name for name in needed if name not in _PREPARING), needed[0])
 
 
-def blame(names: Sequence[str], is_fault: Callable[[Options], bool]) -> Blame:
-    """For a model that is wrong with all of the passes `names`."""
+def blame(names: Sequence[str], is_fault: Callable[[Options], bool], idle: Collection[str] = ()) -> Blame:
+    """For a model that is wrong with all of the passes `names`, of which `idle` seemed to change nothing."""
 
     @functools.cache
     def fails_without(disabled: frozenset[str]) -> bool:
@@ -60,8 +60,10 @@ def blame(names: Sequence[str], is_fault: Callable[[Options], bool]) -> Blame:
                 return Blame(None, Options(level))
         return Blame(passes.CAST_MERGER, None)  # The baseline differs from that last run only in keeping Casts apart.
 
+    # Fewer suspects take fewer loads, and a fault that comes and goes cannot lead the search to an idle pass.
+    active = [name for name in names if name not in idle]
+    culprits = [_culprit(active if fails_with(active) else names, fails_with)]
     # With one pass off, another may take the same pattern and make the same mistake.
-    culprits: list[str] = []
     while fails_without(frozenset(culprits)):
         culprits.append(_culprit([name for name in names if name not in culprits], fails_with))
     for name in culprits[:-1]:

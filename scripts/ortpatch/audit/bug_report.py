@@ -13,12 +13,12 @@ import onnx.parser
 import onnx.printer
 
 from ortpatch.audit import graphs
-from ortpatch.audit.given import data_files
 from ortpatch.audit.judge import Status
 from ortpatch.audit.model import ModelReport
 from ortpatch.audit.trial import Trial
 from ortpatch.errors import InputError
 from ortpatch.files import replacing, write_atomically
+from ortpatch.models.external import data_files
 from ortpatch.runtime.runner import Failure, Options
 
 _MODEL, _INPUTS, _REPORT = "model.onnx", "inputs.npz", "report.md"

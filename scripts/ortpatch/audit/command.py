@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import re
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from ortpatch.audit import baseline, bug_report, given, junit, table
 from ortpatch.audit.fixes import Fixes
+from ortpatch.audit.judge import checking_runner
 from ortpatch.audit.model import ModelReport, audit_model
 from ortpatch.audit.reduce import reduce
 from ortpatch.audit.samples import samples
@@ -19,25 +19,17 @@ from ortpatch.audit.workspace import Workspace
 from ortpatch.catalog import cases
 from ortpatch.errors import InputError
 from ortpatch.files import project_root, write_atomically
+from ortpatch.models.given import number, read_inputs
+from ortpatch.models.loading import load_model
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance
 from ortpatch.runtime.inputs import parse_shapes
-from ortpatch.runtime.runner import Runner
 from ortpatch.series.patchset import load_series
 
 _FORMAT = 1
 _CASE_SECONDS, _MODEL_SECONDS, _MOST_SECONDS = 10, 120, 10**6
 _MODEL_FLAGS = ("shape", "inputs", "seed", "atol", "rtol", "strict", "reduce", "output")
-
-
-def _number(text: str) -> float:
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--python", default=sys.executable, metavar="EXE", help="the interpreter that has the wheel (default: this one)"
     )
     limits = f"{_CASE_SECONDS} for a case, {_MODEL_SECONDS} for MODEL"
-    add("--timeout", type=_number, metavar="SECONDS", help=f"a longer load or run is a hang (default: {limits})")
+    add("--timeout", type=number, metavar="SECONDS", help=f"a longer load or run is a hang (default: {limits})")
     add("--json", action="store_true", help="print the report as JSON")
     add("--junit", type=Path, metavar="FILE.xml", help="also write the report as JUnit XML")
 
@@ -64,8 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shape", action="append", metavar="NAME:1x3x224x224", help="the shape of a dynamic input; may be repeated")
     add("--inputs", action="append", metavar="FILE", help="FILE.npz, FILE.json or NAME=FILE.npy; may be repeated")
     add("--seed", type=int, help="for the inputs that are not given (default: 0)")
-    add("--atol", type=_number, help="an absolute tolerance for the outputs, instead of what rounding explains")
-    add("--rtol", type=_number, help="likewise, a relative one")
+    add("--atol", type=number, help="an absolute tolerance for the outputs, instead of what rounding explains")
+    add("--rtol", type=number, help="likewise, a relative one")
     add("--strict", action="store_true", default=None, help="exit 1 on a lost optimization too")
     add("--reduce", action="store_true", default=None, help="write a minimal failing model and a bug report")
     add("--output", type=Path, metavar="DIR", help="where --reduce writes (default: MODEL's name with -reduced, here)")
@@ -87,7 +79,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _wheel(python: str | Path, arguments: argparse.Namespace, fixes: Fixes) -> WheelReport:
-    with Runner(python, timeout=arguments.timeout or _CASE_SECONDS) as runner:
+    with checking_runner(python, arguments.timeout or _CASE_SECONDS) as runner:
         return audit_wheel(runner, cases.load_cases(), fixes)
 
 
@@ -97,14 +89,14 @@ def _peer(word: str) -> str | Path:
 
 def _model(arguments: argparse.Namespace, fixes: Fixes) -> ModelReport:
     path: Path = arguments.model
-    model, output = given.read_model(path), arguments.output or Path(f"{path.stem}-reduced")
+    model, output = load_model(path), arguments.output or Path(f"{path.stem}-reduced")
     if arguments.reduce:
         bug_report.check_folder(output)
-    values = given.header_inputs(path, model) | given.read_inputs(arguments.inputs or (), model)
+    values = given.header_inputs(path, model) | read_inputs(arguments.inputs or (), model)
     feeds = samples(model, values, parse_shapes(arguments.shape or ()), arguments.seed or 0)
     chosen = None if arguments.atol is None and arguments.rtol is None else Tolerance(arguments.atol, arguments.rtol)
     with (
-        Runner(arguments.python, timeout=arguments.timeout or _MODEL_SECONDS) as runner,
+        checking_runner(arguments.python, arguments.timeout or _MODEL_SECONDS) as runner,
         tempfile.TemporaryDirectory(prefix="ortpatch-") as folder,
     ):
         workspace = Workspace(runner, path, None if path.suffix.lower() == cases.SUFFIX else model, Path(folder))

@@ -2,43 +2,20 @@
 
 import graphlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import onnx
 from numpy.typing import NDArray
 
+from ortpatch.models.graphs import all_graphs as all_graphs
+from ortpatch.models.graphs import all_tensors as all_tensors
+from ortpatch.models.graphs import attribute as attribute
+from ortpatch.models.graphs import describe as describe
+from ortpatch.models.graphs import reads as reads
+
 # ORT computes in float32 where it has no float16 kernel. This starts the names of the Casts and tensors that it adds.
 INSERTED_CAST = re.compile(r"Inserted(PrecisionFree)?Cast_")
-
-
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        if attribute.HasField("g"):
-            yield attribute.g
-        yield from attribute.graphs
-
-
-def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in graph.node:
-        for subgraph in subgraphs(node):
-            yield from all_graphs(subgraph)
-
-
-def all_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    return [node for each in all_graphs(graph) for node in each.node]
-
-
-def reads(node: onnx.NodeProto) -> list[str]:
-    """The tensors that a node needs, those that its subgraphs take from around them included."""
-    names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        local = {*(value.name for value in graph.input), *(tensor.name for tensor in graph.initializer)}
-        local.update(name for inner in graph.node for name in inner.output)
-        used = [*(name for inner in graph.node for name in reads(inner)), *(value.name for value in graph.output)]
-        names += [name for name in used if name not in local]
-    return names
 
 
 def producers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
@@ -64,16 +41,6 @@ def constants(graph: onnx.GraphProto) -> set[str]:
         if fixed.issuperset(reads(node)):
             fixed.update(node.output)
     return fixed
-
-
-def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    nodes = all_nodes(model.graph) + [node for function in model.functions for node in function.node]
-    yield from (tensor for graph in all_graphs(model.graph) for tensor in graph.initializer)
-    yield from (attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t"))
-
-
-def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((onnx.helper.get_attribute_value(each) for each in node.attribute if each.name == name), default)
 
 
 def small_value(graph: onnx.GraphProto, name: str) -> NDArray[Any] | None:
@@ -102,7 +69,3 @@ def exposing(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
 
 def declare(name: str, value: NDArray[Any]) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
-
-
-def describe(node: onnx.NodeProto) -> str:
-    return f"{node.op_type} {node.name!r}" if node.name else node.op_type

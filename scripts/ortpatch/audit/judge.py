@@ -1,6 +1,7 @@
 """What a wheel makes of one case. The tests and the audit share this judgement."""
 
 import re
+import sys
 import tempfile
 from dataclasses import dataclass
 from enum import Enum
@@ -9,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from ortpatch.audit.graphs import all_nodes
 from ortpatch.catalog.cases import Case
+from ortpatch.models.graphs import all_nodes
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
 
@@ -57,6 +58,11 @@ def reference_outputs(model: onnx.ModelProto, feeds: Values) -> Values:
     with np.errstate(all="ignore"):
         values = ReferenceEvaluator(model).run(None, feeds)
     return dict(zip((output.name for output in model.graph.output), values, strict=True))
+
+
+def checking_runner(python: str | Path = sys.executable, timeout: float = 60) -> Runner:
+    """Has glibc scribble on new and freed memory, where a kernel that writes nothing might find the right values."""
+    return Runner(python, timeout=timeout, environment={"MALLOC_PERTURB_": "165"})
 
 
 def run_surely(runner: Runner, model: Model, feeds: Values | None, options: Options | None = None) -> Result:

@@ -73,10 +73,17 @@ class _Graph:
         lists = [[None if value is None else value.tolist() for value in each] for each in values]
         return None not in lists[0] and lists[0] == lists[1]
 
-    def pads_image_with_zeros(self, pad: onnx.NodeProto) -> bool:
+    def can_take_pad(self, node: onnx.NodeProto, pad: onnx.NodeProto) -> bool:
+        """Whether the Conv or pool `node` could add this Pad's zeros itself."""
         pads, *rest = [graphs.small_value(self._graph, self.source(name)) for name in pad.input[1:] if name] or [None]
         if pads is None or pads.size < 6 or graphs.attribute(pad, "mode", b"constant") != b"constant":
             return False
+        if graphs.attribute(node, "auto_pad", b"NOTSET") != b"NOTSET" or graphs.attribute(node, "ceil_mode"):
+            return False
+        if node.op_type == "AveragePool":
+            own = max(graphs.attribute(node, "pads", [0]))
+            if own or pads.max() >= min(graphs.attribute(node, "kernel_shape")):
+                return False
         zeros = all(value is not None and not value.any() for value in rest)
         return zeros and pads.min() >= 0 and not pads.reshape(2, -1)[:, :2].any()
 
@@ -114,7 +121,7 @@ def _pairs(graph: _Graph, node: onnx.NodeProto, reader: onnx.NodeProto) -> Itera
         yield "GemmActivationFusion", f"{second} not fused into the Gemm before it", pair
     elif first == "Not" and second == "Where":
         yield "NotWhereFusion", "Not left before Where", pair
-    elif first == "Pad" and second in ("Conv", "FusedConv", "AveragePool") and graph.pads_image_with_zeros(node):
+    elif first == "Pad" and second in ("Conv", "FusedConv", "AveragePool") and graph.can_take_pad(reader, node):
         yield "PadFusion", f"Pad not folded into the {second.removeprefix('Fused')} after it", pair
 
 

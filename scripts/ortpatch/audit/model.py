@@ -69,7 +69,7 @@ class ModelReport:
 
     def __str__(self) -> str:
         verdict = self.outcome.verdict
-        title = verdict.status.value if self.outcome.is_fault else "optimized equals unoptimized"
+        title = verdict.status.value if self.outcome.is_fault else "optimized equals unoptimized, up to rounding"
         lines = [f"{self.path} on onnxruntime {self.runtime.version} ({self.runtime.machine}): {title}"]
         lines += [f"  {verdict.detail}"] if verdict.detail else []
         lines += [f"  {label}: {text}" for label, text in self.findings()]
@@ -102,11 +102,12 @@ def audit_model(
             if report.trial:
                 continue  # These made-up values do not suit the model. Others did.
             verdict = failed(failure)
+            hint = "; --shape and --inputs set what it is run on" if failure.stage == "run" else ""
             if failure.kind == "error":
-                hint = "; --shape and --inputs set what it is run on" if failure.stage == "run" else ""
                 problem = f"onnxruntime {report.runtime.version} cannot run {path} even unoptimized"
                 raise InputError(f"{problem}, so there is nothing to compare with: {verdict.detail}{hint}") from None
-            report.outcome = Outcome(Verdict(verdict.status, f"{verdict.detail}, even with optimizations off"))
+            detail = f"{verdict.detail}, even with optimizations off{hint}"
+            report.outcome = Outcome(Verdict(verdict.status, detail))
             return report
         report.trial, outcome = trial, trial.outcome(Options())
         if outcome.verdict.detail:
@@ -122,4 +123,6 @@ def audit_model(
 
 
 def _blame(trial: Trial) -> Blame:
-    return blame(passes.pass_names(trial.workspace.runner), lambda options: trial.outcome(options).is_fault)
+    loaded = trial.workspace.run(trial.model, None, Options(log_severity=1))
+    idle = set() if loaded.failure else passes.idle_passes(loaded.log)
+    return blame(passes.pass_names(trial.workspace.runner), lambda options: trial.outcome(options).is_fault, idle)

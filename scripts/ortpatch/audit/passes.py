@@ -39,6 +39,12 @@ def class_name(name: str) -> str:
     return _CLASSES.get(name) or re.sub(r"L[12]$|_CPUExecutionProvider$", "", name)
 
 
+def idle_passes(log: str) -> set[str]:
+    """Those that, by a session's log, ran and changed nothing."""
+    changes = re.findall(r"GraphTransformer (\w+) modified: (\d)", log)
+    return {name for name, _ in changes} - {name for name, changed in changes if changed == "1"}
+
+
 def pass_names(runner: Runner) -> list[str]:
     """The known passes, and any others that this wheel logs."""
     log = runner.run(onnx.parser.parse_model(_PROBE), None, Options(log_severity=1)).log

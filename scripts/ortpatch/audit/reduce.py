@@ -71,6 +71,10 @@ class _Reducer:
             return False
         if self._avoid and trial.outcome(self._avoid).is_fault:
             return False
+        # Where a second pass makes the same mistake on less, stay with the first.
+        others = self._avoid.disabled[1:] if self._avoid else ()
+        if others and not trial.outcome(Options(disabled=others)).is_fault:
+            return False
         self.smallest = trial
         return True
 

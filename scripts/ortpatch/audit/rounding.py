@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ortpatch.audit.graphs import all_nodes, all_tensors, attribute, producers, small_value
+from ortpatch.audit.graphs import producers, small_value
 from ortpatch.audit.judge import TOLERANCES
+from ortpatch.models.graphs import all_nodes, all_tensors, attribute
 from ortpatch.runtime.compare import Comparison, Tolerance, differences
 
 _PRECISIONS: dict[int, float] = {

@@ -6,6 +6,21 @@ from ortpatch.audit.judge import Status
 from ortpatch.audit.wheel import WheelReport
 
 _MARKS = {Status.OK: "ok", Status.NOT_APPLICABLE: "n/a"}
+_KEPT = """\
+## Left as they are
+
+These rewrites also change results, but they trade accuracy for speed on purpose. The patches keep them.
+
+| pass | what changes | to avoid it |
+| --- | --- | --- |
+| WeightBiasQuantization | A float weight of a node between DequantizeLinear and QuantizeLinear is rounded to int8. \
+| disable the pass |
+| QDQSelectorActionTransformer | A linear Resize runs on the quantized values, and may be one step off. \
+| disable the pass |
+| QDQSelectorActionTransformer | A MatMul with a 4-bit weight becomes MatMulNBits, which rounds its input to int8. \
+| set `session.qdq_matmulnbits_accuracy_level` to 1 |
+| DoubleQDQPairsRemover | Two Q/DQ pairs become one, which rounds once. Our wheel merges them only if the first scale \
+is at most twice the second. | disable the pass |"""
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -40,5 +55,6 @@ def render(reports: Sequence[WheelReport]) -> str:
         "Those that fail on at least one of these wheels. Each is a file in `scripts/ortpatch/catalog/cases/`,\n"
         "which begins by saying what goes wrong.",
         _table(["pass", "case", *versions, "patch"], _faults(reports)),
+        _KEPT,
     ]
     return "\n\n".join(parts)

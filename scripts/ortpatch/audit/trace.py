@@ -16,6 +16,7 @@ import onnx
 from ortpatch.audit import graphs
 from ortpatch.audit.rounding import Rounding
 from ortpatch.audit.workspace import UNOPTIMIZED, Workspace
+from ortpatch.models.graphs import describe
 from ortpatch.runtime.compare import Comparison, Tolerance
 from ortpatch.runtime.runner import Failure, Options, Values
 
@@ -31,7 +32,7 @@ class Difference:
 
 def difference(model: onnx.ModelProto, tensor: str, detail: str) -> Difference:
     node = graphs.producers(model.graph).get(tensor)
-    return Difference(tensor, graphs.describe(node) if node else "the graph", detail)
+    return Difference(tensor, describe(node) if node else "the graph", detail)
 
 
 class UntraceableError(Exception):

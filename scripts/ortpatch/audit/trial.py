@@ -1,6 +1,6 @@
 """One model on one set of inputs, tried under different session options."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx
 
@@ -9,8 +9,11 @@ from ortpatch.audit.judge import Status, Verdict, failed
 from ortpatch.audit.rounding import Rounding
 from ortpatch.audit.trace import Difference, Tracer, UntraceableError, difference
 from ortpatch.audit.workspace import UNOPTIMIZED, Workspace
+from ortpatch.models.graphs import all_nodes, attribute
 from ortpatch.runtime.compare import Tolerance
 from ortpatch.runtime.runner import Options, Values
+
+_ACCURACY = "session.qdq_matmulnbits_accuracy_level"
 
 
 @dataclass(frozen=True)
@@ -51,12 +54,22 @@ class Trial:
         self._judged.append((result.outputs, self._explain(result.outputs, options)))
         return self._judged[-1][1]
 
+    def _agrees_without_int8_products(self, options: Options) -> bool:
+        """By default, ORT trades accuracy for speed when it fuses a MatMul with its blocked weight."""
+        if not any(n.op_type == "DequantizeLinear" and attribute(n, "block_size") for n in all_nodes(self.model.graph)):
+            return False
+        result = self.workspace.run(self.model, self.feeds, replace(options, config={_ACCURACY: "1"}))
+        return not self.rounding.exceeded(self.expected, result.outputs)
+
     def _explain(self, outputs: Values, options: Options) -> Outcome:
         wrong = self.rounding.exceeded(self.expected, outputs)[0]
         if wrong.problem == "type" and outputs.get(wrong.name) is None:  # How ORT returns what no node computes.
             lost = difference(self.model, wrong.name, "is missing")
             return Outcome(Verdict(Status.WRONG_RESULT, f"output {wrong.name}: is missing"), lost)
         verdict = Verdict(Status.WRONG_RESULT, f"output {wrong}")
+        if not self.rounding.chosen and self._agrees_without_int8_products(options):
+            note = f"MatMulNBits rounds its input to int8 unless {_ACCURACY} is 1, and that shows in output {wrong}"
+            return Outcome(Verdict(Status.OK, note))
         tracer = Tracer(self.workspace, self.feeds, self.rounding.chosen)
         try:
             first = tracer.first_difference(self.model, self._baseline, options, outputs)

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import onnx
 
-from ortpatch.audit.given import data_files
 from ortpatch.audit.judge import run_surely
-from ortpatch.runtime.runner import Options, Result, Runner, Values
+from ortpatch.models.external import data_files
+from ortpatch.runtime.runner import Failure, Options, Result, Runner, Values
 
 UNOPTIMIZED = Options("none")
+_IN_MEMORY = "*/_ORT_MEM_ADDR_/*"  # The "file" that some releases save for weights that a pass has made.
 _DATA_FILE = "session.optimized_model_external_initializers_file_name"
 
 
@@ -27,6 +28,8 @@ class Workspace:
         self._model = model
 
     def run(self, model: onnx.ModelProto, feeds: Values | None, options: Options) -> Result:
+        if _IN_MEMORY in data_files(model):
+            return Result(failure=Failure("error", "load", "the saved model has addresses in place of weights"))
         return run_surely(self.runner, self._file(model), feeds, options)
 
     @contextlib.contextmanager
