@@ -101,7 +101,8 @@ def test_a_native_run_takes_all_suites_or_the_users_choice(tmp_path, monkeypatch
     for suite in suites.ALL_SUITES:
         (tmp_path / suite).mkdir(parents=True)
         name = Path(suite).name
-        (tmp_path / suite / f"test_{name}.py").write_text(f"def test(): assert {name != 'tools'}")
+        check = "os.environ['ORTPATCH_TEST_CUSTOM_OPS'] == 'library.so'" if name != "tools" else "False"
+        (tmp_path / suite / f"test_{name}.py").write_text(f"import os\ndef test(): assert {check}")
     # The run must not depend on which plugins this interpreter has.
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     (tmp_path / "conftest.py").write_text(
@@ -111,6 +112,7 @@ def test_a_native_run_takes_all_suites_or_the_users_choice(tmp_path, monkeypatch
     (tmp_path / "onnxruntime.manifest.json").write_text(json.dumps({"architecture": "x86_64", "python": "3.11"}))
     monkeypatch.setattr(native, "project_root", lambda: tmp_path)
     monkeypatch.setattr(native.peers, "ours", lambda *_, **__: Path(sys.executable))
+    monkeypatch.setattr(plan.custom_ops, "build", lambda *_: {"x86_64": Path("library.so")})
     host("x86_64")
     chosen = options("x86_64", cache=tmp_path / "the cache")
     assert plan.execute(plan.make(chosen, []), [Result(tmp_path)], chosen, Host(), tmp_path, arguments) == status

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ortpatch.build import interpreters, results, sources, tree
+from ortpatch.build import custom_ops, interpreters, results, sources, tree
 from ortpatch.build.engines import choice, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
-from ortpatch.build.testing import cpus, plan
+from ortpatch.build.testing import cpp, cpus, plan
 from ortpatch.errors import InputError
 from ortpatch.files import default_cache_dir, project_root
 
@@ -39,8 +39,10 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
             help=f"{verb} this patch or folder; may be repeated",
         )
     add("--shared-lib", action="store_true", help="also pack libonnxruntime.so with its headers and CMake config")
+    add("--custom-ops", action="store_true", help="build the custom-operator library for stock wheels, and no wheel")
     add("--engine", choices=choice.CHOICES, default="auto", help="where to build (default: the first that works)")
     add("--base-image", metavar="IMAGE", help="the Debian 12 image under the toolchain's (default: the official one)")
+    add("--cpp", action="store_true", help="with `test`: run the patches' C++ tests instead, also under sanitizers")
     add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
 
 
@@ -109,15 +111,27 @@ def run(arguments: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output_dir = _output_dir(arguments)
     options = _options(arguments)
-    if arguments.cpu and not arguments.test:
-        raise InputError("--cpu goes with `test`")
+    if (arguments.cpu or arguments.cpp) and not arguments.test:
+        raise InputError(f"{'--cpu' if arguments.cpu else '--cpp'} goes with `test`")
     if arguments.base_image and arguments.engine == "host":
         raise InputError("--base-image does not go with --engine host")
+    if arguments.cpp:
+        cpp.check(options, arguments.cpu)
+        place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
+        return cpp.execute(options, place, _home() / "reports", arguments.pytest_arguments)
     runs = plan.make(options, arguments.cpu) if arguments.test else []
-    results.withdraw(options, output_dir)
+    wheels = arguments.test or arguments.shared_lib or not arguments.custom_ops
+    if wheels:
+        results.withdraw(options, output_dir)
+    if arguments.custom_ops:
+        custom_ops.require_kernels(options)
+        custom_ops.withdraw(options.architectures, output_dir)
     tree.selection(options)  # A mistyped patch should not wait for an image to be built.
     place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
-    built = stages.build(options, place)
+    if arguments.custom_ops:
+        for path in custom_ops.publish(custom_ops.build(options, options.architectures, place), output_dir):
+            print(path, flush=True)
+    built = stages.build(options, place) if wheels else []
     for path in results.publish(built, output_dir):
         print(path, flush=True)
     return plan.execute(runs, built, options, place, _home() / "reports", arguments.pytest_arguments) if runs else 0

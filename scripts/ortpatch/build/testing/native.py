@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from ortpatch.build import cache
+from ortpatch.build import cache, custom_ops
 from ortpatch.build.engines.choice import Place
 from ortpatch.build.engines.container import Container
 from ortpatch.build.testing import suites
@@ -14,7 +14,14 @@ from ortpatch.runtime import peers
 
 
 def run(
-    wheel: Path, python: str, place: Place, report: Path, cache_dir: Path, jobs: int, pytest_arguments: Sequence[str]
+    wheel: Path,
+    python: str,
+    place: Place,
+    report: Path,
+    cache_dir: Path,
+    jobs: int,
+    pytest_arguments: Sequence[str],
+    library: Path | None,
 ) -> int:
     """pytest's exit status."""
     # An environment belongs to a wheel's path. A path that every clone and every rebuild share makes it once.
@@ -26,6 +33,7 @@ def run(
         command = suites.command(interpreter, suites.ALL_SUITES, report, cache_dir)
         # By file, so that a module's large models are built in one worker.
         command += [f"--numprocesses={jobs if jobs > 1 else 0}", "--dist=loadfile", *pytest_arguments]
+        environment[custom_ops.TEST_VARIABLE] = str(library or "")
         if isinstance(place, Container):  # for the tests that start real containers
             environment |= {"ORTPATCH_TEST_ENGINE": place.name, "ORTPATCH_TEST_IMAGE": place.image}
         return subprocess.run(command, cwd=project_root(), env=environment).returncode

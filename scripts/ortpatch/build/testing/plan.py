@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ortpatch.build import toolchain
+from ortpatch.build import custom_ops, toolchain
 from ortpatch.build.engines.choice import Place, relative
 from ortpatch.build.options import Options, Python, host_architecture
 from ortpatch.build.results import Result
@@ -64,6 +64,10 @@ def _emulate(
                     shutil.copyfile(file, copy)
 
 
+def _custom_ops(options: Options, architecture: str, place: Place) -> Path | None:
+    return custom_ops.build(options, [architecture], place)[architecture] if custom_ops.has_kernels(options) else None
+
+
 def _jobs(options: Options) -> int:
     return options.jobs or (toolchain.default_jobs() if sys.platform == "linux" else os.cpu_count() or 1)
 
@@ -103,7 +107,7 @@ def execute(
             found = _emulate(result, batch, options, place, reports, arguments)
         else:
             report = reports / f"{batch[0].name}.xml"
-            call = (report, options.cache_dir, _jobs(options), arguments)
+            call = (report, options.cache_dir, _jobs(options), arguments, _custom_ops(options, architecture, place))
             found = [native.run(result.wheel, python.executable, place, *call)]
         statuses |= {run.name: status for run, status in zip(batch, found, strict=True)}
     if not arguments:
