@@ -1,6 +1,7 @@
 """`ortpatch inspect`."""
 
 import argparse
+import gc
 import json
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    gc.set_threshold(200_000)  # Nothing becomes garbage before the report is printed.
     for flag in "cpu", "shape":
         if getattr(arguments, flag) and not arguments.target:
             raise InputError(f"--{flag} needs a --target")

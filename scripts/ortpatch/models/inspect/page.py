@@ -17,7 +17,7 @@ _HEAD = """<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
 _OPEN_ROWS = 10
-_LEFT, _GAP, _HEIGHT, _WIDTH = 40, 4, 30, 1070
+_LEFT, _GAP, _HEIGHT, _WIDTH = 40, 3, 30, 1100
 _LANES = {"npu": 4, "cpu": 116}
 
 
@@ -38,7 +38,7 @@ def _heading(segment: Segment) -> str:
 def _drawing(fit: Fit) -> Iterator[str]:
     """Two lanes. A box's width follows its nodes, and a line's its bytes."""
     weights = [math.sqrt(len(each.nodes)) for each in fit.segments]
-    unit = max((_WIDTH - _LEFT - _GAP * len(weights)) / sum(weights), 7)
+    unit = max((_WIDTH - _LEFT - _GAP * len(weights)) / sum(weights), 4)
     x, middles, boxes = float(_LEFT), {}, []
     for each, weight in zip(fit.segments, weights, strict=True):
         width, y = unit * weight, _LANES[each.device]
@@ -71,14 +71,13 @@ def _segments(fit: Fit) -> Iterator[str]:
     legend = "Segments run from left to right. A box is wider with more nodes, and a line with more bytes."
     yield from (f'<p class="note">{_text(line)}</p>' for line in (legend, *report.caveats(fit)))
     if fit.hand_offs:
-        head = "size", "segments", "to", "tensor", "first read by"
+        head = "size", "segments", "to", "tensor"
         rows = [
             (
                 report.size(each.bytes),
                 f"#{each.source} → #{each.destination}",
                 each.to.upper(),
                 each.tensor,
-                each.consumer,
             )
             for each in fit.hand_offs
         ]

@@ -1,6 +1,7 @@
 """`ortpatch plugin match|list|replace`."""
 
 import argparse
+import gc
 from collections import Counter
 from pathlib import Path
 
@@ -108,6 +109,7 @@ def _replace(
 
 
 def run(arguments: argparse.Namespace) -> int:
+    gc.set_threshold(200_000)  # A large graph is many objects that all stay alive: looking through them is wasted.
     logger = gs.logger.G_LOGGER
     logger.severity = logger.ERROR  # By default, GraphPattern prints each step of its search.
     chosen = plugins.find(arguments.plugin_dir, arguments.include, arguments.exclude)

@@ -76,7 +76,7 @@ class Editor:
         """Whether it was replaced: a hook may decline."""
         instance, graph = step.instance, self._graph
         # An earlier hook may have routed another tensor to this instance.
-        current = {}
+        current: dict[str, gs.Tensor] = {}
         for index in step.nodes:
             names, tensors = self._scope.nodes[index].input, self.view.nodes[index].inputs
             current.update(zip(names, tensors, strict=True) if len(names) == len(tensors) else ())
