@@ -15,8 +15,6 @@ These rewrites also change results, but they trade accuracy for speed on purpose
 | --- | --- | --- |
 | WeightBiasQuantization | A float weight of a node between DequantizeLinear and QuantizeLinear is rounded to int8. \
 | disable the pass |
-| QDQSelectorActionTransformer | A linear Resize runs on the quantized values, and may be one step off. \
-| disable the pass |
 | QDQSelectorActionTransformer | A MatMul with a 4-bit weight becomes MatMulNBits, which rounds its input to int8. \
 | set `session.qdq_matmulnbits_accuracy_level` to 1 |
 | DoubleQDQPairsRemover | Two Q/DQ pairs become one, which rounds once. Our wheel merges them only if the first scale \
