@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import ortpatch
 from graph.fuzz.campaign import MOST_SKIPPED, Campaign
 from graph.fuzz.patterns import PATTERNS
 from graph.fuzz.recipes import OPSETS, Recipe, build
@@ -105,9 +106,10 @@ def test_it_finds_known_faults_of_the_stock_wheel(stock: Runner, pattern: str, s
 
 def test_the_long_mode_leaves_reproducers(stock: Runner, tmp_path: Path) -> None:
     options = ["--python", str(peers.stock("1.21.0")), "--pattern", "gathered_range", "--graphs", "60"]
+    folders = [Path(ortpatch.__file__).parents[1], Path(__file__).parents[1]]
     finished = subprocess.run(
         [sys.executable, "-m", "graph.fuzz", *options, "--output", str(tmp_path)],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
         capture_output=True,
         text=True,
     )

@@ -67,13 +67,13 @@ def rms_norm(g: Builder) -> str:
 @pattern("SkipLayerNormFusion", since=17, share=3)
 def skip_layer_norm(g: Builder) -> list[str]:
     g.element("float16", "double")
-    shape = g.shape(3, odd=[2, 4])
+    shape = [*g.shape(2, odd=[1, 3]), g.pick("hidden", 2, 3, 4)]
     terms = [g.input(shape), g.input(g.broadcast("skip", shape, shape))]
     if (biased := g.pick("biased term", None, 0, 1)) is not None:
         terms[biased] = g.op("Add", terms[biased], g.weight(g.broadcast("term bias", shape[-1:], shape)))
     x = g.op("Add", terms[0], terms[0] if g.twist("doubled") else terms[1])
     axis = g.vary("axis", g.pick("axis of", None, -1, len(shape) - 1), 0, 1, -2, weight=2)
-    normalized = shape[-1 if axis is None or g.twist("gain along the last axis", 3) else axis :]
+    normalized = shape[-1 if axis is None else axis :]
     # The kernel takes a gain and a bias that broadcast only if they are alike.
     full = g.twist("gain and bias for each row")
     gain, bias = (
