@@ -25,10 +25,13 @@ def activation(g: Builder, x: str, *more: str) -> str:
 
 def batch_norm(g: Builder, x: str, channels: int) -> str:
     mixed = g.opset >= 15 and g.dtype == "float16" and g.twist("float statistics")
-    statistics = [g.weight([channels], "float" if mixed else None, positive=index == 3) for index in range(4)]
-    epsilon = g.pick("epsilon", None, 0.5)
+    dtype = "float" if mixed else None
     if g.opset >= 14 and g.twist("training mode"):
-        return g.ops("BatchNormalization", x, *statistics, outputs=3, epsilon=0.5, training_mode=1)[0]
+        # Nothing else may read these: the kernel updates the mean and the variance in place.
+        own = [g.initializer(g.values([channels], dtype, positive=True)) for _ in range(4)]
+        return g.ops("BatchNormalization", x, *own, outputs=3, epsilon=0.5, training_mode=1)[0]
+    statistics = [g.weight([channels], dtype, positive=index == 3) for index in range(4)]
+    epsilon = g.pick("epsilon", None, 0.5)
     return g.op("BatchNormalization", x, *statistics, epsilon=epsilon)
 
 
