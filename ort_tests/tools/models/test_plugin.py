@@ -162,6 +162,13 @@ def test_a_bystander_keeps_its_input(replaced, save, plugin, hook):
     assert_same_result(X)
 
 
+def test_instances_may_share_an_input(replaced, save, plugin):
+    save(f"{SIGNATURE} {{ a = Neg(x)  b = Neg(a)  c = Neg(x)  d = Neg(c)  y = Sum(b, d, z) }}")
+    plugin("twice", TWICE, EAGER_HOOK)
+    assert [node.input[0] for node in replaced().graph.node] == ["x", "x", "b"]
+    assert_same_result(X)
+
+
 def test_overlaps(run, replaced, save, plugin):
     save(f"{SIGNATURE} {{ a = Neg(x)  b = Neg(a)  y = Neg(b) }}")
     plugin("twice", TWICE, op="Identity")
@@ -206,7 +213,7 @@ def test_a_trusted_config_needs_no_match(run, save, plugin):
     plugin("twice", TWICE)
     Path("config.yaml").write_text("name: twice\nop: Sum\ninstances: [{inputs: [x, z], outputs: [y]}]")
     run("replace", status=2)
-    run("replace", "--trust-config")
+    assert "the plugin's op is 'Fused'; using 'Sum'" in run("replace", "--trust-config").err
     assert ops(onnx.load("replaced.onnx").graph) == ["Sum"]
 
 

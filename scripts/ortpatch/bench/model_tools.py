@@ -1,10 +1,12 @@
 """`python -m ortpatch.bench.model_tools library|scaling`: the tables of docs/plugins.md and docs/inspect.md."""
 
 import argparse
-import resource
-import subprocess
+import contextlib
+import gc
+import io
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,7 @@ from statistics import median
 
 import onnx
 
+from ortpatch import cli
 from ortpatch.bench import machine
 from ortpatch.catalog import classifiers, detector, simple
 from ortpatch.errors import BuildError, OrtpatchError
@@ -24,13 +27,13 @@ _TURN_SECONDS, _ROUNDS = 0.05, 15
 
 
 def _cpu_seconds(*words: str | Path) -> float:
-    """Of one whole command, with the start of Python."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run([sys.executable, "-m", "ortpatch", *words], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise BuildError(f"ortpatch {' '.join(map(str, words))} failed: {done.stderr}")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    """Of one command, in this process: importing onnx takes longer than a small run, and varies more."""
+    gc.collect()
+    start = time.process_time()
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
+        if cli.main(list(map(str, words))):
+            raise BuildError(f"ortpatch {' '.join(map(str, words))} failed: {errors.getvalue()}")
+    return time.process_time() - start
 
 
 def _models() -> Iterator[tuple[str, Callable[[], onnx.ModelProto]]]:
@@ -78,16 +81,19 @@ def _scaling(folder: Path) -> Iterator[str]:
         return f"{_cpu_seconds(*words):.2f}"
 
     model = folder / "model.onnx"
-    yield f"CPU seconds of the whole command; {machine.describe()}.\n"
+    _chain(model, 1, "Sigmoid")
+    for words in ("plugin", "match"), ("inspect",):
+        _cpu_seconds(*words, model)  # For their imports.
+    yield f"CPU seconds, after {time.process_time():.1f} to start Python and import; {machine.describe()}.\n"
     yield "| matches | `match` | `replace` |\n|--:|--:|--:|"
-    for count in 1, 1000, 10_000:
+    for count in 1000, 10_000:
         _chain(model, count, "Sigmoid")
         yield f"| {count:,} | {timed('plugin', 'match', model)} | {timed('plugin', 'replace', model)} |"
     _chain(model, 5000, "Exp")  # Every node is a segment of its own.
     yield "\n| `inspect`, 10,000 nodes | CPU seconds |\n|---|--:|"
-    for words in (), ("--target", "rknn-2.3.2"), ("--target", "rknn-2.3.2", "--html", "page.html"):
-        flags = [folder / word if word.endswith(".html") else word for word in words]
-        yield f"| {' '.join(words) or 'no flags'} | {timed('inspect', model, *flags)} |"
+    for given in (), ("--target", "rknn-2.3.2"), ("--target", "rknn-2.3.2", "--html", "page.html"):
+        flags = [folder / word if word.endswith(".html") else word for word in given]
+        yield f"| {' '.join(given) or 'no flags'} | {timed('inspect', model, *flags)} |"
 
 
 def main() -> None:

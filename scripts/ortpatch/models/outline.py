@@ -1,5 +1,6 @@
 """A model without its weights, for ONNX's checker and shape inference: they copy all that they are given."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -70,6 +71,7 @@ def dims(kind: onnx.TypeProto) -> list[int | str | None] | None:
     ]
 
 
+@functools.cache
 def type_name(element: int) -> str:
     if not element or element not in onnx.TensorProto.DataType.values():
         return "?"

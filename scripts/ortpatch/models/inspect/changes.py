@@ -51,7 +51,7 @@ def _attributes(schema: OpSchema) -> dict[str, str]:
             else default
         )
         use = "required" if each.required else "optional" if default is None else f"default {text}"
-        found[name] = f"{onnx.AttributeProto.AttributeType.Name(int(each.type)).lower()}, {use}"
+        found[name] = f"{str(each.type).rpartition('.')[2].lower()}, {use}"
     return found
 
 

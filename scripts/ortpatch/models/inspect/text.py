@@ -11,13 +11,13 @@ _ROWS = 20
 _WIDEST = 40  # One long name must not push every row's columns apart.
 
 
-def _table(rows: Sequence[Sequence[str]], most: int | None = None) -> Iterator[str]:
-    shown = [[printable(cell) for cell in row] for row in rows[:most]]
+def _table(rows: Sequence[Sequence[str]], total: int = 0) -> Iterator[str]:
+    shown = [[printable(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST) for column in zip(*shown, strict=True)]
     for row in shown:
         yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-    if len(shown) < len(rows):
-        yield f"  and {len(rows) - len(shown):,} more; --json and --html have all"
+    if len(rows) < total:
+        yield f"  and {total - len(rows):,} more; --json and --html have all"
 
 
 def _fit(fit: Fit) -> Iterator[str]:
@@ -28,14 +28,14 @@ def _fit(fit: Fit) -> Iterator[str]:
         own = [kind for kind in kinds if kind.place == place]
         yield from ("", f"{report.title(place, fit)}: {counted(sum(len(kind.nodes) for kind in own), 'node')}")
         rows = [(k.operator, f"{len(k.nodes):,}", k.why and f"{k.why} (first: {k.nodes[0]})") for k in own]
-        yield from _table(rows, 10 * _ROWS)
+        yield from _table(rows[: 10 * _ROWS], len(rows))
     if fit.target.has_npu:
         yield from ("", report.totals(fit))
         parts = [
             (f"#{each.number}", each.device.upper(), counted(len(each.nodes), "node"), report.contents(each.nodes))
-            for each in fit.segments
+            for each in fit.segments[:_ROWS]
         ]
-        yield from _table(parts, _ROWS)
+        yield from _table(parts, len(fit.segments))
         if fit.hand_offs:
             yield from ("", "Hand-offs, costliest first")
             moves = [
@@ -45,9 +45,9 @@ def _fit(fit: Fit) -> Iterator[str]:
                     f"to {each.to.upper()}",
                     each.tensor,
                 )
-                for each in fit.hand_offs
+                for each in fit.hand_offs[:_ROWS]
             ]
-            yield from _table(moves, _ROWS)
+            yield from _table(moves, len(fit.hand_offs))
         yield from ("", *report.caveats(fit))
     else:
         yield ""

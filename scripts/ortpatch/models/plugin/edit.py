@@ -1,6 +1,7 @@
 """Making the replacements of one scope in its view, and reading back what has changed."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,12 @@ def _exported(name: str, value: Any) -> onnx.AttributeProto:
     return exported
 
 
+def _inputs(node: gs.Node, before: Sequence[str]) -> list[str]:
+    """Hooks modelled on Polygraphy's also unhook bystanders that read the instance's inputs. This puts those back."""
+    now = [tensor.name for tensor in node.inputs]
+    return list(before) if len(now) < len(before) and set(now) <= set(before) else now
+
+
 class Editor:
     def __init__(self, scope: Scope, subject: Subject, names: Names) -> None:
         self.view = View(scope, subject)
@@ -71,6 +78,7 @@ class Editor:
             for node in self.view.nodes
         ]
         self._steps: dict[int, tuple[gs.Node, Step]] = {}  # By the id of a node that the step made or took.
+        self._made: dict[int, list[gs.Tensor]] = {}  # The inputs that each new node was made with.
 
     def apply(self, step: Step) -> bool:
         """Whether it was replaced: a hook may decline."""
@@ -96,6 +104,7 @@ class Editor:
             if id(node) in self._indices or id(node) in self._steps:
                 break
             taken.append(node)
+            self._made[id(node)] = list(node.inputs)
         self._steps.update((id(node), (node, step)) for node in taken)
         return replaced
 
@@ -129,7 +138,8 @@ class Editor:
         return "" if self._subject.is_standard(node.op) else DEFAULT_DOMAIN
 
     def _new(self, node: gs.Node, step: Step) -> Placed:
-        inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (node.inputs, node.outputs))
+        inputs = _inputs(node, [tensor.name for tensor in self._made.get(id(node), ())])
+        outputs = [tensor.name for tensor in node.outputs]
         name = self._names.fresh(node.name or f"{node.op}_{outputs[0]}")
         proto = onnx.helper.make_node(node.op, inputs, outputs, name, domain=self._domain(node, step) or None)
         try:
@@ -146,11 +156,8 @@ class Editor:
     def _old(self, node: gs.Node, step: Step | None) -> Placed:
         index = self._indices[id(node)]
         proto, before = self._scope.nodes[index], self._attributes[index]
-        inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (node.inputs, node.outputs))
-        # Hooks modelled on Polygraphy's also unhook bystanders that read nothing but the instance's inputs.
-        if step or len(inputs) >= len(proto.input) or not set(inputs) <= set(proto.input):
-            proto.input[:] = inputs
-        proto.output[:] = outputs
+        proto.input[:] = _inputs(node, () if step else proto.input)
+        proto.output[:] = [tensor.name for tensor in node.outputs]
         if (node.op, node.domain or "") != (proto.op_type, proto.domain):
             proto.op_type, proto.domain = node.op, self._domain(node, step) if step else node.domain or ""
         if node.name != proto.name:

@@ -93,8 +93,13 @@ def plan(sections: Sequence[Section], known: Sequence[Plugin], subject: Subject,
             plugin = plugins.named(section.name.text(), known)
         except LookupError as error:
             raise section.name.error(str(error)) from None
-        if section.domain is None and plugin.has("get_plugin_metadata") and plugin.metadata["op"] == section.op:
-            section = replace(section, domain=plugin.metadata.get("domain"))  # Polygraphy's configs name none.
+        metadata = plugin.metadata if plugin.has("get_plugin_metadata") else {"op": section.op}
+        if metadata["op"] != section.op:
+            log.warn(
+                str(section.name.error(f"the plugin's op is {metadata['op']!r}; using {section.op!r}, as written"))
+            )
+        elif section.domain is None:
+            section = replace(section, domain=metadata.get("domain"))  # Polygraphy's configs name none.
         if section.entries:
             steps += _steps(section, plugin, subject, claims, trust, log)
     return steps
