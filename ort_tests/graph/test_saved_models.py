@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+
 from support.graphs import op_counts, parse
 from support.sessions import session
 

@@ -18,7 +18,11 @@ These rewrites also change results, but they trade accuracy for speed on purpose
 | QDQSelectorActionTransformer | A MatMul with a 4-bit weight becomes MatMulNBits, which rounds its input to int8. \
 | set `session.qdq_matmulnbits_accuracy_level` to 1 |
 | DoubleQDQPairsRemover | Two Q/DQ pairs become one, which rounds once. Our wheel merges them only if the first scale \
-is at most twice the second. | disable the pass |"""
+is at most twice the second. | disable the pass |
+
+One fault remains. ReshapeFusion may write -1 for a size that the model computes, and a Reshape cannot infer that size
+for a tensor that turns out to be empty at run time. The run then ends in an error, not a wrong result. A guard would
+cost every model with a dynamic batch this fusion; disable the pass if you feed empty batches."""
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
