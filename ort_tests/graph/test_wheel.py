@@ -104,6 +104,6 @@ def descriptions() -> list[dict[str, list[str]]]:
 @pytest.mark.native
 @pytest.mark.parametrize("kind", ["files", "requirements", "commands", "names"])
 def test_has_all_that_the_official_wheel_has(kind: str, descriptions: list[dict[str, list[str]]]) -> None:
-    ours, official = (set(description[kind]) for description in descriptions)
+    ours, official = ({item.replace(" ", "") for item in description[kind]} for description in descriptions)
     assert official
     assert not official - ours

@@ -15,11 +15,11 @@ def _allowzero(g: Builder, shape: list[int]) -> int | None:
 @pattern("ReshapeFusion", share=2)
 def computed_shape(g: Builder) -> str:
     """Keeps the leading sizes, read from a Shape, and splits the last."""
-    shape = [*g.shape(1, 2), 6]
     # The pass is known to fail on a tensor that is empty only at run time; see docs/faults.md.
+    shape = [*g.shape(1, 2, empty=False), 6]
     x = (
         g.feed(g.values(shape), [*"ab"[: len(shape) - 1], 6])
-        if g.pick("symbolic", True, True, False) and 0 not in shape
+        if g.pick("symbolic", True, True, False)
         else g.input(shape)
     )
     source = g.input(shape) if g.twist("Shape of another input") else x

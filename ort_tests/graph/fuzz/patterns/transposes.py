@@ -145,7 +145,7 @@ def transposed_image(g: Builder) -> str:
     first, second = g.vary("towards channels last", perms, perms[::-1], weight=2)
     x = transposed(g, shape, first)
     if g.pick("Resize", True, True, False):
-        g.quantum = 1 if "int" in g.dtype else 0
+        g.quantum = max(g.quantum, 1 if "int" in g.dtype else 0)
         return g.op("Transpose", resize(g, x, shape, (2, 3) if first == perms[0] else (1, 2)), perm=second)
     return g.op("Transpose", pool(g, "MaxPool", x), perm=second)
 
