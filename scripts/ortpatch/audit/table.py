@@ -46,7 +46,7 @@ def _faults(reports: Sequence[WheelReport]) -> Iterator[Sequence[object]]:
 
 
 def render(reports: Sequence[WheelReport]) -> str:
-    versions = [report.runtime.version for report in reports]
+    versions = ["ortpatch" if "ortpatch=" in report.runtime.build else report.runtime.version for report in reports]
     machines = " and ".join(sorted({report.runtime.machine for report in reports}))
     parts = [
         "# Optimizer faults",
