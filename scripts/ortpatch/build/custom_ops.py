@@ -41,7 +41,7 @@ def compile_libraries(options: Options) -> list[str]:
     libraries = []
     with pipeline.workspace(options) as patched:
         for architecture in options.architectures:
-            compilers = toolchain.find(architecture)
+            compilers = toolchain.find(architecture, options.cache_dir)
             key = cache.digest(patched.id, compilers.identity, cache.sha256(Path(__file__)))
             library = Path("custom-ops", f"{architecture}-{key}", LIBRARY)
             if not (options.cache_dir / library).is_file():

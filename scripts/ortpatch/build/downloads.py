@@ -10,7 +10,7 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from ortpatch.build import cache, process, tools
+from ortpatch.build import cache, channel, process, tools
 from ortpatch.build.pins import Pin
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import replacing
@@ -60,7 +60,7 @@ def _opener() -> urllib.request.OpenerDirector:
 
 
 def _from_mirror(pin: Pin, path: Path, mirror: str) -> None:
-    url = f"{mirror}/pool/main/{urllib.parse.quote(pin.pool, safe='/+~')}"
+    url = f"{mirror}/{urllib.parse.quote(pin.conda or 'pool/main/' + pin.pool, safe='/+~')}"
     try:
         with _opener().open(url, timeout=120) as response, path.open("wb") as file, Progress(pin.file) as progress:
             size = int(response.headers.get("Content-Length") or 0)
@@ -100,7 +100,7 @@ def download(pin: Pin, cache_dir: Path, mirror: str | None) -> Path:
             if cache.sha256(path) == pin.sha256:
                 return path
             say(f"{pin.file} is damaged in the cache")
-        url = "" if pin.pypi else find_mirror(mirror)
+        url = "" if pin.pypi else channel.find() if pin.conda else find_mirror(mirror)
         say(f"downloading {pin.file}")
         for pause in _PAUSES:
             time.sleep(pause)

@@ -25,7 +25,8 @@ def _short_names(paths: Iterable[str]) -> set[str]:
 
 
 def _protoc(tree: Tree, options: Options) -> Path:
-    project = CMakeProject("protoc", tree.folder / "recipe/protoc", toolchain.find(host_architecture()), options)
+    compilers = toolchain.find(host_architecture(), options.cache_dir)
+    project = CMakeProject("protoc", tree.folder / "recipe/protoc", compilers, options)
     project.configure(f"-DPROTOBUF_SOURCE_DIR={tree.folder / 'deps/protobuf'}")
     project.ninja("protoc")
     return project.folder / "protoc"

@@ -16,6 +16,7 @@ class Pin:
     sha256: str
     pool: str = ""  # its path below MIRROR/pool/main/
     pypi: str = ""  # the requirement that gives it
+    conda: str = ""  # its path below the conda-forge channel
     root: str = ""  # the folder of a wheel that becomes the top of the tree
     keep: str = ""  # only paths that start with this are unpacked
     ort_patch: str = ""  # ORT's own patch for this dependency, which CMake skips for a local source

@@ -23,7 +23,7 @@ def fetch(options: Options) -> None:
     check_cache_path(options.cache_dir)
     tree.selection(options)
     for architecture in host_architecture(), *options.architectures:
-        toolchain.find(architecture)
+        toolchain.find(architecture, options.cache_dir)
     store.require_git()
     for python in options.pythons:
         interpreters.headers(python, options.cache_dir)
@@ -107,7 +107,7 @@ def build(options: Options) -> list[Result]:
         if patched.ort_version != pins.load().onnxruntime:
             say(f"note: the patches and the dependencies are those of onnxruntime {pins.load().onnxruntime}")
         for architecture in options.architectures:
-            compilers, objects = toolchain.find(architecture), None
+            compilers, objects = toolchain.find(architecture, options.cache_dir), None
             for python in options.pythons:
                 inputs = _inputs(patched, compilers, python, options)
                 result = Result(wheels / cache.digest(inputs, options.shared_lib, _own_code()))

@@ -8,11 +8,16 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from ortpatch.build import cache, process
+from ortpatch.build import cache, conda, process
 from ortpatch.build.options import host_architecture
+from ortpatch.build.pins import Pin
 from ortpatch.errors import BuildError
+from ortpatch.files import default_cache_dir
 
+PINNED_GLIBC_MINOR = 28
 _MEMORY_PER_JOB = 3 << 30
+# Old systems lack this libstdc++, so each binary holds its own: hidden, as other libraries in the process bring theirs.
+_OWN_RUNTIME = ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Toolchain:
     strip: str
     glibc_minor: int
     identity: dict[str, str]  # Equal identities make equal binaries; it holds no path.
+    link_flags: tuple[str, ...] = ()
+    sysroot: Path | None = None  # the pinned toolchain's glibc; None for a compiler of the user's
 
     @property
     def cross(self) -> bool:
@@ -30,14 +37,42 @@ class Toolchain:
 
     def cmake_arguments(self) -> list[str]:
         arguments = [f"-DCMAKE_C_COMPILER={self.cc}", f"-DCMAKE_CXX_COMPILER={self.cxx}"]
+        if self.sysroot:
+            arguments.append(f"-DORTPATCH_TOOLCHAIN={self.sysroot.parents[1].resolve()}")
+        for kind in ("EXE", "SHARED", "MODULE") if self.link_flags else ():
+            arguments.append(f"-DCMAKE_{kind}_LINKER_FLAGS={' '.join(self.link_flags)}")
         if self.cross:
             arguments += ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={self.architecture}"]
         return arguments
 
 
-def find(architecture: str) -> Toolchain:
+def _forget_prefix(folder: Path) -> None:
+    """conda's specs file gives every binary a search path into the toolchain. GCC's built-in specs do not."""
+    for specs in folder.glob("lib/gcc/*/*/specs"):
+        specs.unlink()
+
+
+def _pinned(architecture: str, packages: list[Pin], cache_dir: Path) -> Toolchain:
+    folder = conda.unpacked(f"gcc-{architecture}", packages, cache_dir, _forget_prefix)
+    target = f"{architecture}-conda-linux-gnu"
+    cc, cxx, strip = (str(folder / "bin" / f"{target}-{tool}") for tool in ("gcc", "g++", "strip"))
+    identity = {"target": target, "host": host_architecture(), "glibc": f"2.{PINNED_GLIBC_MINOR}"}
+    identity |= {pin.file: pin.sha256 for pin in packages}
+    return Toolchain(architecture, cc, cxx, strip, PINNED_GLIBC_MINOR, identity, _OWN_RUNTIME, folder / target / "sysroot")
+
+
+def find(architecture: str, cache_dir: Path | None = None) -> Toolchain:
+    """The pinned toolchain, fetched if the cache lacks it; for this machine's architecture, CC and CXX come first."""
     if sys.platform != "linux":
         raise BuildError("the wheels are for Linux; on this system, build with --engine docker or podman")
+    chosen = architecture == host_architecture() and (os.environ.get("CC") or os.environ.get("CXX"))
+    packages = conda.pinned("toolchains", host_architecture(), architecture)
+    if chosen or not packages:
+        return _installed(architecture)
+    return _pinned(architecture, packages, cache_dir or default_cache_dir())
+
+
+def _installed(architecture: str) -> Toolchain:
     if architecture == host_architecture():
         names, package = [os.environ.get("CC") or "gcc", os.environ.get("CXX") or "g++", "strip"], "g++"
     else:

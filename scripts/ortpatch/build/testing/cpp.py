@@ -43,7 +43,7 @@ def build_and_run(options: Options, arguments: Sequence[str]) -> dict[str, tuple
         if not patched.added_tests:
             raise InputError("the selected patches have no C++ tests")
         patched.check_out()
-        objects = Objects(patched, toolchain.find(host_architecture()), options)
+        objects = Objects(patched, toolchain.find(host_architecture(), options.cache_dir), options)
         files = f"-DORTPATCH_CPP_TESTS={';'.join(patched.added_tests)}"
         objects.compile(options.pythons[0], list(_PROGRAMS.values()), [files])
         return {name: _run(objects.project.folder / program, arguments) for name, program in _PROGRAMS.items()}

@@ -35,7 +35,7 @@ def run(options: Options, key: str) -> int:
     result = Result(options.cache_dir / key)
     if not result.shared_lib:
         raise BuildError(f"{result.folder} has no packed library to test")
-    compilers = toolchain.find(result.architecture)
+    compilers = toolchain.find(result.architecture, options.cache_dir)
     runner = Emulator.fetch(options, result).command(cpus.of(result.architecture)[0]) if compilers.cross else []
     with tempfile.TemporaryDirectory(prefix="ortpatch-") as folder, zipfile.ZipFile(result.wheel) as wheel:
         model = wheel.extract("onnxruntime/datasets/sigmoid.onnx", folder)
