@@ -76,10 +76,16 @@ def _from_mirror(pin: Pin, path: Path, mirror: str) -> None:
 
 def _from_index(pin: Pin, path: Path, cache_dir: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        # Only data and headers are taken from these wheels, so the same file serves every machine.
-        arguments = ["download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder, pin.pypi]
-        tools.pip(cache_dir, arguments, "3.11", "x86_64")
-        next(Path(folder).glob("*.whl")).replace(path)
+        arguments = ["download", "--quiet", "--no-deps", "--no-cache-dir", "--dest", folder]
+        if pin.file.endswith(".whl"):
+            # Only data and headers are taken from these wheels, so the same file serves every machine.
+            tools.pip(cache_dir, [*arguments, pin.pypi], "3.11", "x86_64")
+        else:
+            # pip runs an sdist's build backend to read its metadata, so it must check the hash itself, first.
+            requirement = Path(folder, "requirement.txt")
+            requirement.write_text(f"{pin.pypi} --hash=sha256:{pin.sha256}\n")
+            tools.own_pip(cache_dir, [*arguments, "--no-binary", pin.pypi.partition("=")[0], "-r", requirement])
+        next(Path(folder).glob(f"*{Path(pin.file).suffix}")).replace(path)
 
 
 def _attempt(pin: Pin, path: Path, cache_dir: Path, mirror: str) -> None:

@@ -37,15 +37,20 @@ def venv(cache_dir: Path, name: str, requirements: Sequence[str], python: str | 
     return executable
 
 
-def pip(cache_dir: Path, arguments: process.Command, version: str, architecture: str) -> None:
-    """Run pip on binary wheels for some CPython and architecture, which need not be this one's."""
+def own_pip(cache_dir: Path, arguments: process.Command) -> None:
+    """Run pip for this interpreter, which need not have one."""
     spec = importlib.util.find_spec("pip")
     # Isolated mode does not see a pip in the user's own site folder.
     usable = spec is not None and (spec.origin or "").startswith(sys.prefix)
+    _run_pip(sys.executable if usable else venv(cache_dir, "pip", []), arguments)
+
+
+def pip(cache_dir: Path, arguments: process.Command, version: str, architecture: str) -> None:
+    """Run pip on binary wheels for some CPython and architecture, which need not be this one's."""
     platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 29))]
     target = [f"--python-version={version}", "--implementation=cp", "--only-binary=:all:"]
     target += [f"--platform={platform}_{architecture}" for platform in platforms]
-    _run_pip(sys.executable if usable else venv(cache_dir, "pip", []), [*arguments, *target])
+    own_pip(cache_dir, [*arguments, *target])
 
 
 def packages(

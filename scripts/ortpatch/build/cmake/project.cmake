@@ -50,6 +50,8 @@ function(ortpatch_drop_unused_sources)
 endfunction()
 
 function(ortpatch_finish)
+  # ORT's schemas use this macro, which ONNX no longer has. Defined here, it serves any selection of patches.
+  target_compile_definitions(onnxruntime_graph PRIVATE ONNX_UNUSED=)
   ortpatch_drop_unused_sources()
   ortpatch_name_the_series()
   ortpatch_lower_optimization()
