@@ -1,6 +1,6 @@
-# The toolchain for both wheels, on an x86_64 or an aarch64 host: the native compiler, and a cross compiler for the
-# other architecture. It holds nothing of the project, which is mounted when a container starts, so editing the project
-# never rebuilds it. Debian 12's glibc is what makes the wheels manylinux_2_35.
+# What the build needs around it: Python and git. The compilers are pinned downloads in the cache, but for the one from
+# an ARM machine to x86_64. The image holds nothing of the project, which is mounted when a container starts, so editing
+# the project never rebuilds it.
 ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${BASE_IMAGE}
 
@@ -18,11 +18,11 @@ RUN set -eu; \
             "$(. /etc/os-release; echo "$VERSION_CODENAME") main" > /etc/apt/sources.list; \
     fi; \
     case "$(dpkg --print-architecture)" in \
-        amd64) cross=g++-aarch64-linux-gnu ;; \
+        amd64) cross= ;; \
         arm64) cross=g++-x86-64-linux-gnu ;; \
         *) echo "the base image must be for amd64 or arm64" >&2; exit 1 ;; \
     esac; \
     apt-get update; \
     apt-get install --yes --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-        ca-certificates g++ "$cross" git libpython3-dev patch python3 python3-venv; \
+        ca-certificates $cross git python3 python3-venv; \
     rm -rf /tmp/host /var/cache/apt/archives/*.deb /var/cache/apt/*.bin

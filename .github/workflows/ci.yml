@@ -18,12 +18,12 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: ci/lint
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
       - run: PATH="$PATH:$RUNNER_TEMP/bin" ci/lint-ci
@@ -31,7 +31,7 @@ jobs:
   wheel:
     name: ${{ matrix.name }}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
@@ -40,22 +40,22 @@ jobs:
           - { name: aarch64-qemu, runner: ubuntu-24.04, arch: aarch64 }
           - { name: aarch64-native, runner: ubuntu-24.04-arm, arch: aarch64 }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         id: cache
         with:
           path: ~/.cache/ortpatch
           key: ${{ matrix.name }}-cache-${{ hashFiles('patches/**', 'docker/**', 'scripts/ortpatch/build/**') }}
           restore-keys: ${{ matrix.name }}-cache-
       - run: ci/wheel --engine docker --arch ${{ matrix.arch }}
-      # After the build, whose container has fetched the sources: an Ubuntu runner knows no Debian mirror.
+      # After the build, whose container has fetched the sources: on Ubuntu they would come from Debian's slow snapshot.
       - run: ci/series && ci/prove && ci/cpp --engine docker
         if: matrix.name == 'x86_64'
       # Also after a failed test, so that its fix does not compile everything again.
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}
         with:
           path: ~/.cache/ortpatch
@@ -63,12 +63,12 @@ jobs:
       # After the cache is saved: the peers are gigabytes, and quick to install.
       - run: ci/bench
         if: matrix.name == 'aarch64-native'
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.name }}
           path: dist/
           if-no-files-found: error
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: reports-${{ matrix.name }}

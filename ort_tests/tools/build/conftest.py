@@ -14,8 +14,20 @@ from pathlib import Path
 
 import pytest
 
-from ortpatch.build import cache, checks, cmake_project, command, downloads, interpreters, pins, pipeline, tools, tree
-from ortpatch.build.options import Options, host_architecture
+from ortpatch.build import (
+    cache,
+    checks,
+    cmake_project,
+    command,
+    downloads,
+    interpreters,
+    pins,
+    pipeline,
+    toolchain,
+    tree,
+)
+from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
+from ortpatch.errors import BuildError
 from ortpatch.files import default_cache_dir
 
 STANDIN = Path(__file__).with_name("standin")
@@ -62,6 +74,9 @@ class Project:
         monkeypatch.setattr(downloads, "_PAUSES", (0, 0.001, 0.002))
         monkeypatch.setenv("PIP_NO_INDEX", "1")
         monkeypatch.setenv("PIP_FIND_LINKS", self.mirror.as_uri())
+        # What a test has not put in the cache or in these folders is missing: nothing comes from the network.
+        monkeypatch.setenv("ORTPATCH_SNAPSHOT", (root / "snapshot").as_uri())
+        monkeypatch.setenv("ORTPATCH_CONDA_CHANNEL", (root / "channel").as_uri())
         monkeypatch.chdir(self.patches.parent)
 
     def _serve(self, name, content):
@@ -86,17 +101,29 @@ class Project:
             for name, text in info.items():
                 wheel.writestr(f"onnxruntime-1.21.0.dist-info/{name}", text)
         official = {"pypi": "onnxruntime==1.21.0", "file": self.official.name, "sha256": cache.sha256(self.official)}
-        changed = {"series": 7, "source": source, "official_wheel": official, "dependencies": {"numbers": numbers}}
+        self.newer = self.mirror / "onnxruntime-1.32.0-py3-none-any.whl"
+        with zipfile.ZipFile(self.newer, "w") as wheel:
+            for name in "__init__.py", "quantization/added.py":
+                wheel.writestr(f"onnxruntime/{name}", "newer")
+        newer = {"pypi": "onnxruntime==1.32.0", "file": self.newer.name, "sha256": cache.sha256(self.newer)}
+        changed = {"series": 7, "source": source, "dependencies": {"numbers": numbers}}
+        changed |= {"official_wheel": official, "newer_wheel": newer}
         path.write_text(json.dumps(REAL_PINS | changed))
 
     def use_cache(self, name, real_tools):
         """Start a cache that has the tools and the official wheel: installing them would take most of the time."""
         self.cache = self.root / name
-        (self.cache / "tools").mkdir(parents=True)
         for folder in real_tools:
-            (self.cache / "tools" / folder.name).symlink_to(folder)
+            self.borrow(folder)
         (self.cache / "downloads").mkdir()
-        shutil.copy(self.official, self.cache / "downloads")
+        for wheel in self.official, self.newer:
+            shutil.copy(wheel, self.cache / "downloads")
+
+    def borrow(self, folder):
+        """Put a folder of the user's cache in this one."""
+        link = self.cache / folder.parent.name / folder.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
 
     def patch(self, name, file, before, after, requires=None):
         """Write a patch from one text of a file to another, where None is no file, and list it in the series."""
@@ -116,7 +143,7 @@ class Project:
         self.patch(name, file, text, text.replace(old, new))
 
     def options(self, **changes):
-        pythons = interpreters.prepare([sys.executable], self.cache)
+        pythons = interpreters.prepare([sys.executable])
         plain = {"architectures": (host_architecture(),), "pythons": pythons, "mirror": self.mirror.as_uri()}
         return Options(cache_dir=self.cache, patches_dir=self.patches, **plain | changes)
 
@@ -153,8 +180,23 @@ class Project:
 def real_tools():
     """From the user's cache, where a build has usually put them already."""
     shared, version = default_cache_dir().resolve(), ".".join(platform.python_version_tuple()[:2])
-    numpy = tools.packages(shared, "import", REAL_PINS["tools"]["import"], version)
-    return [cmake_project.compile_tools(shared), checks.audit_tools(shared), numpy]
+    host = host_architecture()
+    folders = [
+        cmake_project.compile_tools(shared),
+        checks.audit_tools(shared),
+        checks.import_tools(shared, version, host),
+    ]
+    return [*folders, interpreters.pinned(version, host, shared), *filter(None, [toolchain.find(host, shared).folder])]
+
+
+@pytest.fixture(scope="session")
+def cross_compilers():
+    (foreign,) = set(ARCHITECTURES) - {host_architecture()}
+    try:
+        toolchain.require(foreign)
+    except BuildError:
+        pytest.skip(f"no cross compiler for {foreign} is pinned or installed")
+    return toolchain.find(foreign, default_cache_dir().resolve())
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from ortpatch.errors import BuildError, InputError
         (["--cache-dir", "patches/series/cache"], "not a folder"),
         (["--cache-dir", "a;b"], "its path has ';'"),
         (["--mirror", "debian"], "neither a folder nor an http"),
+        (["--conda-channel", "forge"], "--conda-channel: 'forge' is neither"),
         (["--only", "absent"], "no patch or folder 'absent'"),
     ],
 )
@@ -33,8 +34,8 @@ def test_bad_arguments_are_named_before_any_download(project, words, message):
 
 def test_missing_compiler_is_reported_before_any_download(project, monkeypatch):
     options = project.options()
-    monkeypatch.setenv("PATH", str(project.root))
-    with pytest.raises(BuildError, match=r"apt-get install g\+\+"):
+    monkeypatch.setenv("CXX", "no-such-c++")
+    with pytest.raises(BuildError, match=r"without .*no-such-c\+\+"):
         pipeline.fetch(options)
     assert not (project.cache / "sources.git").exists()
 

@@ -1,8 +1,11 @@
 """From the pins to the patched tree; nothing here compiles."""
 
+import functools
+import http.server
 import os
 import shutil
 import subprocess
+import threading
 
 import pytest
 
@@ -49,7 +52,40 @@ def test_wrong_or_missing_download_is_refused(project):
     served.unlink()
     with pytest.raises(BuildError, match=r"does not serve .*ort_1\+dfsg.*--mirror"):
         downloads.download(pin, project.cache, str(project.mirror))
-    assert [path.name for path in (project.cache / "downloads").iterdir()] == [project.official.name]
+    assert {path.name for path in (project.cache / "downloads").iterdir()} == {
+        project.official.name,
+        project.newer.name,
+    }
+
+
+@pytest.fixture
+def snapshot(project, monkeypatch):
+    """A copy of the mirror, behind a web server."""
+    folder = shutil.copytree(project.mirror, project.root / "archive/20260101T000000Z")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder.parent)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setenv("ORTPATCH_SNAPSHOT", f"http://127.0.0.1:{server.server_port}/{folder.name}/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder
+        server.shutdown()
+
+
+def test_snapshot_serves_what_the_mirror_has_lost(project, snapshot):
+    pin = pins.load().dependencies["numbers"]
+    (project.mirror / "pool/main" / pin.pool).unlink()
+    assert sources.available(pin, project.cache, str(project.mirror)) == (pin,)
+
+
+def test_snapshot_serves_a_machine_without_a_mirror_under_the_same_sha256(project, snapshot, monkeypatch):
+    monkeypatch.setenv("PATH", str(project.root))
+    monkeypatch.delenv("ORTPATCH_MIRROR", raising=False)
+    pin = pins.load().source
+    served = snapshot / "pool/main" / pin.pool
+    assert downloads.download(pin, project.cache, None).read_bytes() == served.read_bytes()
+    served.write_bytes(b"something else")
+    with pytest.raises(BuildError, match=f"pinned to {pin.sha256}"):
+        downloads.download(pin, project.root / "another cache", None)
 
 
 def test_lost_pin_falls_back_and_says_so(project, capsys):

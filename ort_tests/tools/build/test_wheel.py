@@ -14,8 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ortpatch.build import cache, checks
-from ortpatch.build.options import ARCHITECTURES, host_architecture
+from ortpatch.build import cache, checks, interpreters
+from ortpatch.build.options import host_architecture
 from ortpatch.errors import BuildError
 
 ANSWER = "core/answer.cc"
@@ -33,13 +33,19 @@ def test_command_leaves_a_wheel_and_a_failure_takes_it_away(project, capsys):
     assert project.command("--shared-lib") == 0
     dist = project.patches.parent / "dist"
     (wheel,), (manifest_file,), (library,) = (list(dist.glob(pattern)) for pattern in ("*.whl", "*.json", "*.tar.gz"))
-    assert capsys.readouterr().out.splitlines() == [str(wheel), str(manifest_file), str(library)]
+    printed = capsys.readouterr()
+    assert printed.out.splitlines() == [str(wheel), str(manifest_file), str(library)]
+    assert "imports and runs a model on glibc" in printed.err
     assert wheel.name.startswith(f"onnxruntime-1.21.0+ortpatch.7-{TAG}-{TAG}-manylinux_2_")
     assert project.answer(wheel) == 23
 
     files, info = read(wheel), "onnxruntime-1.21.0+ortpatch.7.dist-info"
     assert b"Version: 1.21.0+ortpatch.7\nRequires-Dist: numpy >= 1.21.6\n" in files[f"{info}/METADATA"]
     assert b"__version__ = '1.21.0'" in files["onnxruntime/capi/build_and_package_info.py"]
+    assert b"\nAuthor: The ortpatch maintainers\n" in files[f"{info}/METADATA"]
+    notices = files["onnxruntime/ThirdPartyNotices.txt"]
+    assert notices.startswith((project.source / "ThirdPartyNotices.txt").read_bytes() + b"\n_____\n\nNotices added")
+    assert files["onnxruntime/quantization/added.py"] == b"newer"
     assert files["onnxruntime/datasets/sigmoid.onnx"] == b"official"
     record = {name: checksum for name, checksum, _ in csv.reader(files.pop(f"{info}/RECORD").decode().splitlines())}
     for name, content in files.items():
@@ -63,7 +69,7 @@ def test_command_leaves_a_wheel_and_a_failure_takes_it_away(project, capsys):
     assert (project.answer(result.wheel), result.manifest["compiled_apart"]) == (24, [])
 
 
-def test_only_what_changed_is_built_again(project):
+def test_only_what_changed_is_built_again(project, monkeypatch):
     project.patch("py/extra.patch", "python/extra.py", None, "x = 1\n")
     (first,) = project.build()
     assert {"unity_0_cxx.cxx", "binding.c"} <= project.compiled()
@@ -77,8 +83,10 @@ def test_only_what_changed_is_built_again(project):
     assert "patches=none" in plain.manifest["build_info"]
 
     (python,) = project.options().pythons
-    shutil.copytree(project.cache / "headers" / python.headers, project.cache / "headers/other")
-    (other,) = project.build(without=("py",), pythons=(dataclasses.replace(python, version="3.99", headers="other"),))
+    shutil.copytree(interpreters.headers(python, project.cache), project.cache / "other/include/python3.99")
+    with monkeypatch.context() as patch:
+        patch.setattr(interpreters, "pinned", lambda *_: project.cache / "other")
+        (other,) = project.build(without=("py",), pythons=(dataclasses.replace(python, version="3.99"),))
     assert project.compiled() == {"binding.c"}
     assert "-cp399-cp399-" in other.wheel.name
     assert any(".cpython-399-" in name for name in read(other.wheel))
@@ -119,10 +127,10 @@ def test_clashing_names_are_compiled_apart_and_remembered(project, capsys):
     assert project.build(without=("a/clash",))[0].manifest["compiled_apart"] == []
 
 
-def test_cross_build(project):
-    (foreign,) = set(ARCHITECTURES) - {host_architecture()}
-    if not shutil.which(f"{foreign}-linux-gnu-g++"):
-        pytest.skip(f"no cross compiler for {foreign}")
+def test_cross_build(project, cross_compilers):
+    foreign = cross_compilers.architecture
+    if cross_compilers.folder:
+        project.borrow(cross_compilers.folder)
     (result,) = project.build(architectures=(foreign,))
     assert result.wheel.name.endswith(f"_{foreign}.whl")
     binding = read(result.wheel)[
@@ -137,7 +145,7 @@ def test_faulty_wheels_are_refused(project):
     link = "target_link_libraries(onnxruntime_pybind11_state core"
     faults = [
         ("cmake/CMakeLists.txt", link, f"{link} -Wl,-z,execstack", "executable stack"),
-        ("cmake/CMakeLists.txt", link, f"{link} -Wl,--no-as-needed -lcrypt", "no manylinux policy.*libcrypt"),
+        ("cmake/CMakeLists.txt", link, f"{link} -Wl,--no-as-needed onnxruntime", "no manylinux policy.*libonnxruntime"),
         ("python/__init__.py", "return info", "raise ImportError('broken')", "(?s)does not import.*broken"),
         (
             "python/datasets/__init__.py",

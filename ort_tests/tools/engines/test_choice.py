@@ -75,7 +75,7 @@ def test_auto_ends_at_the_host(folder, capsys):
     assert capsys.readouterr().err.splitlines() == [
         "not using docker: `docker` is not on PATH",
         "not using podman: `podman` is not on PATH",
-        "engine: host, with this machine's toolchain",
+        "engine: host",
     ]
 
 
@@ -147,6 +147,17 @@ def test_a_container_that_dies_is_reported_and_secrets_stay_off_the_command_line
     assert "secret" not in create
     assert f'"source={folder}/a, cache",target=/cache' in create
     assert not list(options.cache_dir.iterdir())
+
+
+def test_the_cache_keeps_its_path_so_that_the_host_shares_the_objects(folder, monkeypatch):
+    monkeypatch.setenv("ORTPATCH_CONDA_CHANNEL", str(folder))
+    docker = Player(folder, "docker", start="killed")
+    options = Options(folder / "cache", folder, ("x86_64",), ())
+    with pytest.raises(BuildError):
+        Container(Engine.connect("docker"), "image").call(pipeline.fetch, options, network=False)
+    (create,) = docker.calls("create")
+    assert f"source={folder}/cache,target={folder}/cache " in create
+    assert f"source={folder},target=/archives/ORTPATCH_CONDA_CHANNEL,readonly" in create
 
 
 def test_only_the_fetch_has_a_network(tmp_path):

@@ -60,6 +60,7 @@ def test_an_error_keeps_its_kind_and_names_the_hosts_files(container, tmp_path):
 
 def test_the_network_is_there_only_when_asked_for(container, tmp_path, empty_mirror, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("ORTPATCH_SNAPSHOT", empty_mirror)
     chosen = options(tmp_path, mirror=empty_mirror)
     with pytest.raises(BuildError, match="the mirror does not serve"):
         container.call(pipeline.fetch, chosen, network=True)

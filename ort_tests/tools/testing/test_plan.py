@@ -27,7 +27,7 @@ def parse(line):
 
 
 def options(*architectures, version="3.11", cache=Path("cache")):
-    return Options(cache, Path("patches"), architectures, (Python(version, sys.executable, None),), jobs=1)
+    return Options(cache, Path("patches"), architectures, (Python(version, sys.executable),), jobs=1)
 
 
 @pytest.fixture

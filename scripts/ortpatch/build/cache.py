@@ -1,14 +1,13 @@
 """Keys, locks and all-or-nothing folders, for a cache that several builds share."""
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ortpatch.progress import say
+from ortpatch.locks import locked as locked
 
 
 def digest(*values: object) -> str:
@@ -22,19 +21,6 @@ def sha256(path: Path) -> str:
         while block := file.read(1 << 20):
             state.update(block)
     return state.hexdigest()
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The kernel drops this lock when its process dies, so a killed build leaves none behind."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say(f"waiting for another build, which holds {path}")
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def remove(folder: Path) -> None:

@@ -1,9 +1,44 @@
-"""Where conda-forge is."""
+"""Where conda-forge is: the user's choice, or else where conda's own configuration puts it."""
 
 import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
 
-_DEFAULT_ALIAS = ""
+from ortpatch.errors import InputError
+from ortpatch.files import read_text
+
+VARIABLE = "ORTPATCH_CONDA_CHANNEL"
+_DEFAULT_ALIAS = ""  # conda's own default
+
+# The standard library has no YAML reader, and these two settings are plain enough to do without.
+_VALUE = r"""[ \t]*["']?([^\s"']+)"""
+_CUSTOM = re.compile(rf"^custom_channels:.*\n(?:(?:[ \t#].*)?\n)*?[ \t]+conda-forge:{_VALUE}", re.MULTILINE)
+_ALIAS = re.compile(rf"^channel_alias:{_VALUE}", re.MULTILINE)
+
+
+def as_url(place: str, what: str) -> str:
+    """A folder or a URL that the user gave, as a URL without a final slash."""
+    if Path(place).is_dir():
+        return Path(place).resolve().as_uri()
+    if not re.match(r"https?://[^\s/]+\S*$|file:/", place):
+        raise InputError(f"{what} '{place}' is neither a folder nor an http, https or file URL")
+    return place.rstrip("/")
+
+
+def _settings(pattern: re.Pattern[str]) -> Iterator[str]:
+    """The setting's value in each configuration file that has it, the strongest first."""
+    config = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+    names = [os.environ.get("CONDARC"), "~/.mambarc", "~/.condarc", "~/.conda/.condarc", f"{config}/conda/.condarc"]
+    for name in filter(None, [*names, "/etc/conda/.condarc", "/etc/conda/condarc"]):
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser fails for a user with no home)
+        if os.access(path, os.R_OK) and path.is_file() and (match := pattern.search(read_text(path))):
+            yield os.path.expandvars(match[1])
 
 
 def find() -> str:
-    return f"{os.environ.get('CONDA_CHANNEL_ALIAS', _DEFAULT_ALIAS).rstrip('/')}/conda-forge"
+    """The URL of the folder that holds noarch/ and linux-64/."""
+    if chosen := os.environ.get(VARIABLE):
+        return as_url(chosen, "the conda channel")
+    bases = [*_settings(_CUSTOM), os.environ.get("CONDA_CHANNEL_ALIAS"), *_settings(_ALIAS), _DEFAULT_ALIAS]
+    return as_url(next(filter(None, bases)), "conda's channel address") + "/conda-forge"

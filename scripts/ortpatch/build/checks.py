@@ -10,18 +10,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ortpatch.build import pins, process, tools
-from ortpatch.build.options import Options, host_architecture
 from ortpatch.build.results import Result
-from ortpatch.build.toolchain import Toolchain
+from ortpatch.build.toolchain import PINNED_GLIBC_MINOR, Toolchain
 from ortpatch.errors import BuildError
 from ortpatch.progress import say
 
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
 _PT_GNU_STACK, _PF_X = 0x6474E551, 1
-_PORTABLE_GLIBC_MINOR, _DEBIAN_12_GLIBC_MINOR = 35, 36
 
 _IMPORT = """
-import sys
+import os, sys
 sys.path[:0] = sys.argv[1:]
 import numpy, onnxruntime, onnxruntime.datasets
 session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"))
@@ -29,6 +27,7 @@ session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid
 if abs(y - 0.5).max() > 1e-6:
     sys.exit("Sigmoid(0) is not 0.5")
 print(onnxruntime.get_build_info())
+print(os.confstr("CS_GNU_LIBC_VERSION"))
 """
 
 
@@ -55,8 +54,8 @@ def audit_tools(cache_dir: Path) -> Path:
     return tools.packages(cache_dir, "audit", pins.load().tools["audit"])
 
 
-def platform_tag(wheel: Path, compilers: Toolchain, cache_dir: Path) -> str:
-    """The oldest manylinux whose policy the wheel meets, by auditwheel."""
+def platform_tag(wheel: Path, compilers: Toolchain, cache_dir: Path, bundled: bool = False) -> str:
+    """The oldest manylinux whose policy the wheel meets, by auditwheel. It may have `bundled` libraries of Debian's."""
     environment = {**process.plain_python_environment(), "PYTHONPATH": str(audit_tools(cache_dir))}
     command = [sys.executable, "-S", "-m", "auditwheel", "show", "--json", str(wheel)]
     report = json.loads(process.output(command, environment, wheel.parent))
@@ -65,11 +64,18 @@ def platform_tag(wheel: Path, compilers: Toolchain, cache_dir: Path) -> str:
     if not policy:
         needs = ", ".join(report["external_libs"]) or "symbols or instructions that no policy allows"
         raise BuildError(f"auditwheel finds that the wheel meets no manylinux policy: it needs {needs}")
-    if int(policy[1]) > _PORTABLE_GLIBC_MINOR:
-        if compilers.glibc_minor <= _DEBIAN_12_GLIBC_MINOR:
-            raise BuildError(f"the wheel is {tag}: it uses symbols that manylinux_2_{_PORTABLE_GLIBC_MINOR} lacks")
-        say(f"note: this toolchain gives a {tag} wheel; one built in the container also runs on older systems")
+    if int(policy[1]) > PINNED_GLIBC_MINOR:
+        if compilers.folder and not bundled:
+            raise BuildError(f"the wheel is {tag}: it uses symbols that manylinux_2_{PINNED_GLIBC_MINOR} lacks")
+        cause = "a library that came compiled" if bundled else "the installed compiler"
+        say(f"note: with {cause} the wheel is {tag}, so it needs a newer system than the official wheel does")
     return tag
+
+
+def import_tools(cache_dir: Path, version: str, architecture: str) -> Path:
+    """No one NumPy has wheels for all of our Pythons."""
+    pinned = pins.load().tools
+    return tools.packages(cache_dir, "import", pinned.get(f"import-{version}", pinned["import"]), version, architecture)
 
 
 def was_imported(result: Result) -> bool:
@@ -82,22 +88,16 @@ def check_import(
     """Import the wheel and run a model. `python` is the command of an interpreter that fits it."""
     if was_imported(result):
         return
-    numpy = tools.packages(cache_dir, "import", pins.load().tools["import"], result.python_version, result.architecture)
+    numpy = import_tools(cache_dir, result.python_version, result.architecture)
     with tempfile.TemporaryDirectory(prefix="import-", dir=cache_dir) as folder, zipfile.ZipFile(result.wheel) as wheel:
         wheel.extractall(folder)
-        command = [*python, "-S", "-c", _IMPORT, folder, numpy]
+        command = [*python, "-S", "-s", "-c", _IMPORT, folder, numpy]
         try:
-            found = process.output(command, env or process.plain_python_environment(), Path(folder)).strip()
+            answer = process.output(command, env or process.plain_python_environment(), Path(folder))
         except BuildError as error:
             raise BuildError(f"{result.wheel.name} does not import and run: {error}") from None
+    found, _, libc = answer.strip().rpartition("\n")
     if found != result.manifest["build_info"]:
         raise BuildError(f"{result.wheel.name} calls itself '{found}', not '{result.manifest['build_info']}'")
+    say(f"{result.wheel.name} imports and runs a model on {libc}")
     (result.folder / "imported").touch()
-
-
-def check_import_on_host(result: Result, options: Options) -> None:
-    if result.architecture == host_architecture() and sys.platform == "linux":
-        python = next(python for python in options.pythons if python.version == result.python_version)
-        check_import(result, options.cache_dir, [python.executable])
-    elif not was_imported(result):
-        say(f"note: {result.wheel.name} was not imported, as it is for another machine; `test` runs it")

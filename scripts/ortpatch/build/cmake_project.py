@@ -33,7 +33,7 @@ class CMakeProject:
     def __init__(self, name: str, source: Path, compilers: Toolchain, options: Options) -> None:
         self.name, self.source, self.toolchain, self.options = name, source, compilers, options
         self._tools = compile_tools(options.cache_dir)
-        # CMake records absolute paths, so a container, which sees the cache elsewhere, gets a folder of its own.
+        # CMake records absolute paths, so a container that sees the cache elsewhere gets a folder of its own.
         key = cache.digest(compilers.identity, compilers.cc, compilers.cxx, self._tools)
         self.folder = options.cache_dir / "objects" / f"{name}-{compilers.architecture}-{key}"
         self.log = options.cache_dir / "logs" / f"{self.folder.name}.log"

@@ -1,16 +1,17 @@
 """`ortpatch build`, which is also `python build.py`."""
 
 import argparse
+import os
 import signal
 import sys
 from pathlib import Path
 from typing import Any
 
-from ortpatch.build import custom_ops, interpreters, results, sources, tree
+from ortpatch.build import channel, custom_ops, interpreters, results, sources, tree
 from ortpatch.build.engines import choice, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
 from ortpatch.build.testing import cpp, cpus, plan
-from ortpatch.errors import InputError
+from ortpatch.errors import BuildError, InputError
 from ortpatch.files import default_cache_dir, project_root
 
 
@@ -23,11 +24,12 @@ def _positive(text: str) -> int:
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--arch", choices=[*ARCHITECTURES, "all"], help="the architecture to build for (default: this machine's)")
-    add("--python", action="append", metavar="EXE", help="a CPython 3.10-3.13; may be repeated (default: this one)")
+    add("--python", action="append", metavar="EXE", help="a CPython 3.10-3.14; may be repeated (default: this one)")
     add("--jobs", "-j", type=_positive, metavar="N", help="parallel compiles (default: by cores and free memory)")
     add("--cache-dir", type=Path, metavar="DIR", help="default: $ORTPATCH_CACHE_DIR, or ~/.cache/ortpatch")
     add("--output-dir", type=Path, metavar="DIR", help="where the wheels go (default: dist/)")
     add("--mirror", metavar="URL", help="a Debian mirror (default: $ORTPATCH_MIRROR, or the one that apt uses)")
+    add("--conda-channel", metavar="URL", help="a mirror of conda-forge (default: the one that conda would use)")
     add("--source", metavar="PATH|GIT-URL", help="your own ORT tree, left unchanged; a URL may end in #REF")
     for flag, verb in ("--only", "apply only"), ("--without", "leave out"):
         add(
@@ -107,6 +109,11 @@ def _options(arguments: argparse.Namespace) -> Options:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if sys.platform == "win32":
+        raise BuildError("the wheels are for Linux, and the build does not run on Windows; run it in WSL")
+    if arguments.conda_channel:
+        # As a variable, it also reaches containers and the tests.
+        os.environ[channel.VARIABLE] = channel.as_url(arguments.conda_channel, "--conda-channel:")
     # A CI system stops a job with SIGTERM; the compilers must stop with it.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     output_dir = _output_dir(arguments)

@@ -1,4 +1,4 @@
-"""Pinned files, from a Debian mirror or the Python package index, each checked by sha256."""
+"""Pinned files, from Debian, conda-forge or the Python package index, each checked by sha256."""
 
 import http.client
 import os
@@ -10,12 +10,13 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from ortpatch.build import cache, channel, process, tools
+from ortpatch.build import cache, channel, pins, process, tools
 from ortpatch.build.pins import Pin
-from ortpatch.errors import BuildError, InputError
+from ortpatch.errors import BuildError
 from ortpatch.files import replacing
 from ortpatch.progress import Progress, say
 
+SNAPSHOT_VARIABLE = "ORTPATCH_SNAPSHOT"
 _PAUSES = (0, 1, 4)  # seconds before each attempt
 
 
@@ -35,25 +36,30 @@ def _apt_mirror() -> str | None:
     return next((url for url in found if url.startswith(("http:", "https:", "file:"))), None)
 
 
-def find_mirror(chosen: str | None) -> str:
+def known_mirror(chosen: str | None) -> str | None:
     """The mirror's URL, without a final slash: the user's choice, or else apt's."""
     mirror = chosen or os.environ.get("ORTPATCH_MIRROR") or _apt_mirror()
-    if not mirror:
+    return channel.as_url(mirror, "the mirror") if mirror else None
+
+
+def find_mirror(chosen: str | None) -> str:
+    """As `known_mirror`, for Debian's current packages, which the snapshot cannot give."""
+    if not (mirror := known_mirror(chosen)):
         raise BuildError(
-            "the sources come from a Debian mirror, and apt knows none on this machine; "
+            "this needs a Debian mirror, and apt knows none on this machine; "
             "give one with --mirror URL or ORTPATCH_MIRROR (the URL of the folder that holds pool/)"
         )
-    if Path(mirror).is_dir():
-        return Path(mirror).resolve().as_uri()
-    if not re.match(r"https?://[^\s/]+\S*$|file:/", mirror):
-        raise InputError(f"the mirror '{mirror}' is neither a folder nor an http, https or file URL")
-    return mirror.rstrip("/")
+    return mirror
 
 
-def _opener() -> urllib.request.OpenerDirector:
+def find_snapshot() -> str:
+    return channel.as_url(os.environ.get(SNAPSHOT_VARIABLE) or pins.load().debian_snapshot, SNAPSHOT_VARIABLE)
+
+
+def _opener(pin: Pin) -> urllib.request.OpenerDirector:
     """Uses the environment's proxies, or else apt's: a machine may reach its mirror in no other way."""
     proxies = urllib.request.getproxies()
-    if not proxies and shutil.which("apt-config"):
+    if not proxies and pin.pool and shutil.which("apt-config"):
         settings = process.output(["apt-config", "dump", "Acquire"])
         proxies = dict(re.findall(r'^Acquire::(https?)::[Pp]roxy "(http[^"]+)";', settings, re.MULTILINE))
     return urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
@@ -61,8 +67,9 @@ def _opener() -> urllib.request.OpenerDirector:
 
 def _from_mirror(pin: Pin, path: Path, mirror: str) -> None:
     url = f"{mirror}/{urllib.parse.quote(pin.conda or 'pool/main/' + pin.pool, safe='/+~')}"
+    advice = f"try another with {'--conda-channel' if pin.conda else '--mirror'}"
     try:
-        with _opener().open(url, timeout=120) as response, path.open("wb") as file, Progress(pin.file) as progress:
+        with _opener(pin).open(url, timeout=120) as response, path.open("wb") as file, Progress(pin.file) as progress:
             size = int(response.headers.get("Content-Length") or 0)
             while block := response.read(1 << 18):
                 file.write(block)
@@ -70,8 +77,8 @@ def _from_mirror(pin: Pin, path: Path, mirror: str) -> None:
     except (OSError, http.client.HTTPException, ValueError) as error:
         reason = getattr(error, "reason", error)
         if getattr(error, "code", None) in (403, 404, 410) or isinstance(reason, FileNotFoundError):
-            raise Gone(f"the mirror does not serve {url} ({reason}); try another with --mirror") from None
-        raise BuildError(f"cannot download {url}: {reason}") from None
+            raise Gone(f"the mirror does not serve {url} ({reason}); {advice}") from None
+        raise BuildError(f"cannot download {url}: {reason}; if the mirror is out of reach, {advice}") from None
 
 
 def _from_index(pin: Pin, path: Path, cache_dir: Path) -> None:
@@ -98,6 +105,32 @@ def _attempt(pin: Pin, path: Path, cache_dir: Path, mirror: str) -> None:
             raise BuildError(f"{pin.file} arrived with sha256 {found}, but is pinned to {pin.sha256}")
 
 
+def _fetch(pin: Pin, path: Path, cache_dir: Path, mirror: str) -> None:
+    for pause in _PAUSES:
+        time.sleep(pause)
+        try:
+            return _attempt(pin, path, cache_dir, mirror)
+        except BuildError as error:
+            if isinstance(error, Gone) or pause == _PAUSES[-1]:
+                raise
+            say(f"{error}; trying again")
+
+
+def _from_debian(pin: Pin, path: Path, cache_dir: Path, chosen: str | None) -> None:
+    """A mirror drops a file when its package is updated. The snapshot is slower, but keeps it."""
+    if not (mirror := known_mirror(chosen)):
+        say("no Debian mirror is known, so the file comes from Debian's snapshot archive")
+        return _fetch(pin, path, cache_dir, find_snapshot())
+    try:
+        _fetch(pin, path, cache_dir, mirror)
+    except Gone as gone:
+        say(f"the mirror lacks {pin.file}; trying Debian's snapshot archive")
+        try:
+            _fetch(pin, path, cache_dir, find_snapshot())
+        except BuildError as error:
+            raise Gone(f"{gone}\nThe snapshot archive failed too: {error}") from None
+
+
 def download(pin: Pin, cache_dir: Path, mirror: str | None) -> Path:
     """The file in the cache, fetched if it is missing or damaged."""
     path = cache_dir / "downloads" / pin.file
@@ -106,15 +139,9 @@ def download(pin: Pin, cache_dir: Path, mirror: str | None) -> Path:
             if cache.sha256(path) == pin.sha256:
                 return path
             say(f"{pin.file} is damaged in the cache")
-        url = "" if pin.pypi else channel.find() if pin.conda else find_mirror(mirror)
         say(f"downloading {pin.file}")
-        for pause in _PAUSES:
-            time.sleep(pause)
-            try:
-                _attempt(pin, path, cache_dir, url)
-                break
-            except BuildError as error:
-                if isinstance(error, Gone) or pause == _PAUSES[-1]:
-                    raise
-                say(f"{error}; trying again")
+        if pin.pool:
+            _from_debian(pin, path, cache_dir, mirror)
+        else:
+            _fetch(pin, path, cache_dir, channel.find() if pin.conda else "")
     return path

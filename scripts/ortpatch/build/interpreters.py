@@ -1,49 +1,25 @@
-"""The CPythons to build for, and copies of their headers in the cache."""
+"""The CPythons to build for. Their headers come from pinned packages, so a wheel does not depend on who builds it."""
 
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from ortpatch.build import archives, cache, process
-from ortpatch.build.options import Python
+from ortpatch.build import conda, process
+from ortpatch.build.options import Python, host_architecture
 from ortpatch.errors import BuildError, InputError
-from ortpatch.files import write_atomically
 
-VERSIONS = ("3.10", "3.11", "3.12", "3.13")
+VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 
 # Old syntax, so that an old interpreter can still say what it is.
 _PROBE = """
-import json, platform, sys, sysconfig
+import json, platform, sys
 print(json.dumps({
     "kind": platform.python_implementation(), "version": "%d.%d" % sys.version_info[:2], "executable": sys.executable,
-    "flags": getattr(sys, "abiflags", ""), "include": sysconfig.get_path("include"), "system": sys.platform,
-    "multiarch": sysconfig.get_config_var("MULTIARCH") or "", "config": sysconfig.get_config_h_filename()}))
+    "flags": getattr(sys, "abiflags", "")}))
 """
 
 
-def _copy_headers(facts: dict[str, str], cache_dir: Path) -> str | None:
-    include = Path(facts["include"])
-    if facts["system"] != "linux" or not (include / "Python.h").is_file():
-        return None
-    files = {name: content for name, content in archives.read_folder(include).items() if name.endswith(".h")}
-    # Debian's and Fedora's pyconfig.h only pick the real one. This machine's serves both architectures: both are LP64.
-    multiarch = include.parent / facts["multiarch"] / include.name / "pyconfig.h"
-    for config in include / "pyconfig-64.h", multiarch, Path(facts["config"]):
-        if config.is_file():
-            files["pyconfig.h"] = config.read_bytes()
-            break
-    name = f"{facts['version']}-{cache.digest(files)}"
-    folder = cache_dir / "headers" / name
-    with cache.locked(cache_dir / "locks" / "headers"):
-        if not folder.is_dir():
-            with cache.filling(folder) as partial:
-                for file, content in files.items():
-                    write_atomically(partial / file, content)
-    return name
-
-
-def _prepare(executable: str, cache_dir: Path) -> Python:
+def _identify(executable: str) -> Python:
     try:
         answer = process.output(
             [Path(executable).expanduser() if "~" in executable else executable, "-E", "-c", _PROBE]
@@ -59,25 +35,25 @@ def _prepare(executable: str, cache_dir: Path) -> Python:
             f"{executable} is {kind}; wheels can be built for CPython {VERSIONS[0]} to {VERSIONS[-1]} "
             "(not debug or free-threaded): name one with --python"
         )
-    return Python(facts["version"], facts["executable"], _copy_headers(facts, cache_dir))
+    return Python(facts["version"], facts["executable"])
 
 
-def prepare(executables: Iterable[str], cache_dir: Path) -> tuple[Python, ...]:
-    """One entry for each version: interpreters of the same version take the same wheel."""
+def prepare(executables: Iterable[str], cache_dir: Path | None = None) -> tuple[Python, ...]:
+    """One entry for each version, as those of the same version take the same wheel. The cache is not touched."""
     pythons: dict[str, Python] = {}
     for executable in executables:
-        python = _prepare(executable, cache_dir)
+        python = _identify(executable)
         pythons.setdefault(python.version, python)
     return tuple(pythons.values())
 
 
+def pinned(version: str, architecture: str, cache_dir: Path) -> Path:
+    """The prefix of a pinned CPython. It has what importing a wheel needs, and no more: no ssl, no ctypes."""
+    if not (packages := conda.pinned("pythons", architecture, version)):
+        raise BuildError(f"no CPython {version} is pinned for {architecture}; build on x86_64 or aarch64")
+    return conda.unpacked(f"python-{version}-{architecture}", packages, cache_dir)
+
+
 def headers(python: Python, cache_dir: Path) -> Path:
-    """If the interpreter came without headers, another of its version will do, such as a container's."""
-    name = python.headers
-    if name is None and (other := shutil.which(f"python{python.version}")):
-        name = _prepare(other, cache_dir).headers
-    if name is None:
-        raise BuildError(
-            f"{python.executable} has no C headers. On Debian and Ubuntu: apt-get install python{python.version}-dev"
-        )
-    return cache_dir / "headers" / name
+    """They serve both architectures, which agree in all that pyconfig.h tells an extension module."""
+    return pinned(python.version, host_architecture(), cache_dir) / f"include/python{python.version}"

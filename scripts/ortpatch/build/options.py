@@ -19,7 +19,6 @@ class Python:
 
     version: str  # "3.11"
     executable: str  # on the host; compiling does not need it
-    headers: str | None  # the name of their copy in the cache's headers/; None if the interpreter has none
 
     @property
     def tag(self) -> str:

@@ -11,12 +11,11 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from ortpatch.build import archives, process
+from ortpatch.build import archives, downloads, metadata, pins, process, python_tools
 from ortpatch.build.objects import Objects
 from ortpatch.build.options import Python
 from ortpatch.build.toolchain import Toolchain
 from ortpatch.build.tree import Tree
-from ortpatch.files import read_text
 
 Files = dict[str, bytes]
 
@@ -55,24 +54,10 @@ def package_files(package: Path, objects: Objects, python: Python) -> Files:
     # This becomes onnxruntime.__version__, which much code splits into three integers.
     info = f"package_name = 'onnxruntime'\n__version__ = '{objects.tree.ort_version}'\n"
     files[f"{_CAPI}build_and_package_info.py"] = info.encode()
+    files[f"onnxruntime/{metadata.NOTICES}"] = metadata.notices(objects.tree)
+    newer_wheel = downloads.download(pins.load().newer_wheel, objects.options.cache_dir, None)
+    files = python_tools.renewed(files, objects.tree.official_wheel, newer_wheel)
     return {name: _stripped(content, compilers) for name, content in files.items()}
-
-
-def _metadata(tree: Tree, tag: str) -> Files:
-    """The official wheel's, with our version and the tree's requirements."""
-    with zipfile.ZipFile(tree.official_wheel) as wheel:
-        official = {name.rpartition("/")[2]: wheel.read(name) for name in wheel.namelist() if ".dist-info/" in name}
-    head, _, description = official["METADATA"].decode().partition("\n\n")
-    fields = [line for line in head.splitlines() if not line.startswith("Requires-Dist:")]
-    fields = [f"Version: {tree.version}" if line.startswith("Version:") else line for line in fields]
-    requirements = re.sub(r"(^|\s)#.*", "", read_text(tree.folder / "ort/requirements.txt")).splitlines()
-    fields += [f"Requires-Dist: {line.strip()}" for line in requirements if line.strip()]
-    return {
-        "METADATA": "\n".join([*fields, "", description]).encode(),
-        "WHEEL": f"Wheel-Version: 1.0\nGenerator: ortpatch\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
-        "entry_points.txt": official["entry_points.txt"],
-        "top_level.txt": official["top_level.txt"],
-    }
 
 
 def _record(files: Files, own_name: str) -> bytes:
@@ -88,7 +73,8 @@ def _record(files: Files, own_name: str) -> bytes:
 def write_wheel(files: Files, tree: Tree, python: Python, platform: str, folder: Path, compress: bool = True) -> Path:
     tag = f"{python.tag}-{python.tag}-{platform}"
     info = f"onnxruntime-{tree.version}.dist-info"
-    files = dict(sorted(files.items())) | {f"{info}/{name}": content for name, content in _metadata(tree, tag).items()}
+    files = dict(sorted(files.items()))
+    files |= {f"{info}/{name}": content for name, content in metadata.dist_info(tree, tag).items()}
     files[f"{info}/RECORD"] = _record(files, f"{info}/RECORD")
     path = folder / f"onnxruntime-{tree.version}-{tag}.whl"
     with zipfile.ZipFile(path, "w") as wheel:
@@ -111,7 +97,8 @@ def write_shared_lib(objects: Objects, folder: Path) -> Path:
         installed = (file for file in prefix.rglob("*") if not file.is_dir() and file.suffix != ".a")
         files = {file.relative_to(prefix).as_posix(): file for file in installed}
         files |= {f"lib/{library.name}": library for library in _companions(objects)}
-        files |= {name: tree.folder / "ort" / name for name in ("LICENSE", "ThirdPartyNotices.txt")}
+        (prefix / metadata.NOTICES).write_bytes(metadata.notices(tree))
+        files |= {"LICENSE": tree.folder / "ort/LICENSE", metadata.NOTICES: prefix / metadata.NOTICES}
         with gzip.GzipFile(path, "wb", 6, mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as archive:
             for name, file in sorted(files.items()):
                 entry = tarfile.TarInfo(f"{top}/{name}")

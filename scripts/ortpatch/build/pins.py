@@ -10,7 +10,7 @@ PINS_FILE = Path(__file__).with_name("pins.json")
 
 @dataclass(frozen=True)
 class Pin:
-    """One file: from a Debian mirror (`pool`), or from the Python package index (`pypi`)."""
+    """One file: from a Debian mirror (`pool`), the Python package index (`pypi`) or conda-forge (`conda`)."""
 
     file: str
     sha256: str
@@ -29,6 +29,8 @@ class Pins:
     series: int  # the N of +ortpatch.N
     source: Pin
     official_wheel: Pin
+    newer_wheel: Pin  # gives the Python tools that the release lacks
+    debian_snapshot: str  # a mirror that keeps every pinned file for good
     dependencies: dict[str, Pin]
     tools: dict[str, list[str]]
 
@@ -45,6 +47,8 @@ def load() -> Pins:
         series=data["series"],
         source=_pin(data["source"]),
         official_wheel=_pin(data["official_wheel"]),
+        newer_wheel=_pin(data["newer_wheel"]),
+        debian_snapshot=data["debian_snapshot"],
         dependencies={name: _pin(fields) for name, fields in data["dependencies"].items()},
         tools=data["tools"],
     )

@@ -5,7 +5,19 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from ortpatch.build import cache, checks, downloads, interpreters, packaging, pins, sources, store, toolchain, tree
+from ortpatch.build import (
+    cache,
+    channel,
+    checks,
+    downloads,
+    interpreters,
+    packaging,
+    pins,
+    sources,
+    store,
+    toolchain,
+    tree,
+)
 from ortpatch.build.cmake_project import check_cache_path, compile_tools
 from ortpatch.build.objects import Objects
 from ortpatch.build.options import Options, Python, host_architecture
@@ -22,22 +34,27 @@ def fetch(options: Options) -> None:
     """Put in the cache all that `build` needs. What the user must mend or install is reported first."""
     check_cache_path(options.cache_dir)
     tree.selection(options)
-    for architecture in host_architecture(), *options.architectures:
-        toolchain.find(architecture, options.cache_dir)
+    architectures = (host_architecture(), *options.architectures)
+    for architecture in architectures:
+        toolchain.require(architecture)
     store.require_git()
-    for python in options.pythons:
-        interpreters.headers(python, options.cache_dir)
 
     cache_dir, mirror = options.cache_dir, options.mirror
     if mirror:
         downloads.find_mirror(mirror)
+    channel.find()
     sources.pristine(cache_dir, mirror, options.source)
     for pin in pins.load().dependencies.values():
         files = sources.available(pin, cache_dir, mirror)
         if files == pin.fallback:
             say(f"note: the mirror did not have {pin.file}; using {', '.join(file.file for file in files)} instead")
         sources.unpacked(files, cache_dir, mirror)
-    downloads.download(pins.load().official_wheel, cache_dir, mirror)
+    for wheel in pins.load().official_wheel, pins.load().newer_wheel:
+        downloads.download(wheel, cache_dir, mirror)
+    for architecture in architectures:
+        toolchain.find(architecture, cache_dir)
+    for python in options.pythons:
+        interpreters.headers(python, cache_dir)
     compile_tools(cache_dir)
     checks.audit_tools(cache_dir)
 
@@ -52,12 +69,12 @@ def workspace(options: Options) -> Iterator[Tree]:
 def _inputs(patched: Tree, compilers: Toolchain, python: Python, options: Options) -> dict[str, object]:
     """All that decides a wheel's bytes. This is both its key in the cache and the body of its manifest."""
     pinned = pins.load()
-    files = [pinned.official_wheel, *itertools.chain(*patched.dependencies.values())]
+    files = [pinned.official_wheel, pinned.newer_wheel, *itertools.chain(*patched.dependencies.values())]
     return {
         "version": patched.version,
         "architecture": compilers.architecture,
         "python": python.version,
-        "python_headers": interpreters.headers(python, options.cache_dir).name,
+        "python_headers": interpreters.headers(python, options.cache_dir).parents[1].name,
         "build_info": patched.build_info,
         "tree": patched.id,
         "own_source": patched.own_source,
@@ -84,7 +101,8 @@ def _make(objects: Objects, python: Python, inputs: dict[str, object], folder: P
     for name, content in binaries.items():
         checks.check_binary(name, content, compilers.architecture)
     draft = packaging.write_wheel(binaries, patched, python, f"linux_{compilers.architecture}", folder, compress=False)
-    platform = checks.platform_tag(draft, compilers, options.cache_dir)
+    bundled = bool(patched.bundled_libraries(compilers.architecture))
+    platform = checks.platform_tag(draft, compilers, options.cache_dir, bundled)
     draft.unlink()
     wheel = packaging.write_wheel(files, patched, python, platform, folder)
     if options.shared_lib:

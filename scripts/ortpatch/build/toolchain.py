@@ -2,6 +2,7 @@
 
 import math
 import os
+import platform
 import re
 import shutil
 import sys
@@ -17,7 +18,10 @@ from ortpatch.files import default_cache_dir
 PINNED_GLIBC_MINOR = 28
 _MEMORY_PER_JOB = 3 << 30
 # Old systems lack this libstdc++, so each binary holds its own: hidden, as other libraries in the process bring theirs.
-_OWN_RUNTIME = ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a")
+_OWN_LIBSTDCXX = "-static-libstdc++ -Wl,--exclude-libs,libstdc++.a"
+# This holds libgcc's arithmetic, such as float16 conversions, and not its unwinder. That stays the system's libgcc_s:
+# an exception from a custom operator must be thrown and caught by the same one.
+_OWN_LIBGCC = "-lgcc"
 
 
 @dataclass(frozen=True)
@@ -28,19 +32,33 @@ class Toolchain:
     strip: str
     glibc_minor: int
     identity: dict[str, str]  # Equal identities make equal binaries; it holds no path.
-    link_flags: tuple[str, ...] = ()
-    sysroot: Path | None = None  # the pinned toolchain's glibc; None for a compiler of the user's
+    folder: Path | None = None  # of the pinned toolchain; None for an installed compiler
 
     @property
     def cross(self) -> bool:
         return self.architecture != host_architecture()
 
+    @property
+    def library_path(self) -> list[Path]:
+        """Where the pinned toolchain has the target's shared libstdc++, libgcc_s and sanitizers."""
+        if not self.folder:
+            return []
+        return sorted(self.folder.glob("lib/gcc/*/*")) if self.cross else [self.folder / "lib"]
+
+    def loader(self, *libraries: Path) -> list[str]:
+        """The words to put before a program so that it runs on the pinned glibc, not on this machine's."""
+        if not self.folder:
+            return []
+        glibc = self.folder / self.identity["target"] / "sysroot/lib64"
+        path = ":".join(map(str, [glibc, *self.library_path, *libraries]))
+        return [str(glibc / f"ld-2.{self.glibc_minor}.so"), "--inhibit-cache", "--library-path", path]
+
     def cmake_arguments(self) -> list[str]:
         arguments = [f"-DCMAKE_C_COMPILER={self.cc}", f"-DCMAKE_CXX_COMPILER={self.cxx}"]
-        if self.sysroot:
-            arguments.append(f"-DORTPATCH_TOOLCHAIN={self.sysroot.parents[1].resolve()}")
-        for kind in ("EXE", "SHARED", "MODULE") if self.link_flags else ():
-            arguments.append(f"-DCMAKE_{kind}_LINKER_FLAGS={' '.join(self.link_flags)}")
+        if self.folder:
+            arguments.append(f"-DORTPATCH_TOOLCHAIN={self.folder.resolve()}")
+            arguments += [f"-DCMAKE_{kind}_LINKER_FLAGS={_OWN_LIBSTDCXX}" for kind in ("EXE", "SHARED", "MODULE")]
+            arguments += [f"-DCMAKE_{language}_STANDARD_LIBRARIES={_OWN_LIBGCC}" for language in ("C", "CXX")]
         if self.cross:
             arguments += ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={self.architecture}"]
         return arguments
@@ -58,18 +76,31 @@ def _pinned(architecture: str, packages: list[Pin], cache_dir: Path) -> Toolchai
     cc, cxx, strip = (str(folder / "bin" / f"{target}-{tool}") for tool in ("gcc", "g++", "strip"))
     identity = {"target": target, "host": host_architecture(), "glibc": f"2.{PINNED_GLIBC_MINOR}"}
     identity |= {pin.file: pin.sha256 for pin in packages}
-    return Toolchain(architecture, cc, cxx, strip, PINNED_GLIBC_MINOR, identity, _OWN_RUNTIME, folder / target / "sysroot")
+    return Toolchain(architecture, cc, cxx, strip, PINNED_GLIBC_MINOR, identity, folder)
+
+
+def _packages(architecture: str) -> list[Pin]:
+    """Empty if the user names a compiler, or if none is pinned for this pair of architectures."""
+    if sys.platform != "linux":
+        raise BuildError("the wheels are for Linux; on this system, build with --engine docker or podman")
+    if architecture == host_architecture() and (os.environ.get("CC") or os.environ.get("CXX")):
+        return []
+    if platform.libc_ver()[0] != "glibc":
+        raise BuildError("the toolchain runs only on a Linux with glibc; build with --engine docker or podman")
+    return conda.pinned("toolchains", host_architecture(), architecture)
+
+
+def require(architecture: str) -> None:
+    """Report a compiler that the user must install or mend, without downloading anything."""
+    if not _packages(architecture):
+        _installed(architecture)
 
 
 def find(architecture: str, cache_dir: Path | None = None) -> Toolchain:
     """The pinned toolchain, fetched if the cache lacks it; for this machine's architecture, CC and CXX come first."""
-    if sys.platform != "linux":
-        raise BuildError("the wheels are for Linux; on this system, build with --engine docker or podman")
-    chosen = architecture == host_architecture() and (os.environ.get("CC") or os.environ.get("CXX"))
-    packages = conda.pinned("toolchains", host_architecture(), architecture)
-    if chosen or not packages:
-        return _installed(architecture)
-    return _pinned(architecture, packages, cache_dir or default_cache_dir())
+    if packages := _packages(architecture):
+        return _pinned(architecture, packages, cache_dir or default_cache_dir())
+    return _installed(architecture)
 
 
 def _installed(architecture: str) -> Toolchain:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ortpatch.build.engines import images
-from ortpatch.build.engines.container import CACHE, Container
+from ortpatch.build.engines.container import Container, cache_path
 from ortpatch.build.engines.engine import Engine
 from ortpatch.build.options import Options
 from ortpatch.build.results import Result
@@ -39,7 +39,8 @@ def _container(name: str, base_image: str | None, cache_dir: Path, mirror: str |
     # An engine may answer and still be unable to start a container, as in many sandboxes.
     if status := engine.run(["--network=none", "--entrypoint=true"], image, [], {}):
         raise BuildError(f"it cannot start a container (status {status})")
-    say(f"engine: {name}, with the image {image}; its {CACHE} is {cache_dir}")
+    moved = "" if cache_path(cache_dir) == cache_dir else f"; its {cache_path(cache_dir)} is {cache_dir}"
+    say(f"engine: {name}, with the image {image}{moved}")
     return Container(engine, image)
 
 
@@ -54,5 +55,5 @@ def choose(name: str, base_image: str | None, cache_dir: Path, mirror: str | Non
             if name == candidate:
                 raise BuildError(f"--engine {name} does not work: {error}") from None
             say(f"not using {candidate}: {error}")
-    say("engine: host, with this machine's toolchain")
+    say("engine: host")
     return Host()

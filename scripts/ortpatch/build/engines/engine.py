@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -158,6 +157,8 @@ class Engine:
         """Podman's default limits are above the caller's, and a sandbox may forbid even root to raise them."""
         if not self.is_podman:
             return []
+        import resource  # Windows has none, and must get as far as the advice to use WSL.
+
         options = []
         for name, kind in ("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC):
             hard = resource.getrlimit(kind)[1]

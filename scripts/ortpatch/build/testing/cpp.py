@@ -23,13 +23,15 @@ def check(options: Options, cpu_names: Sequence[str]) -> None:
         raise InputError(f"--cpp runs on this machine's own CPU, so only for --arch {host_architecture()}")
 
 
-def _run(program: Path, arguments: Sequence[str]) -> tuple[int, str]:
+def _run(program: Path, arguments: Sequence[str], libraries: Sequence[Path]) -> tuple[int, str]:
     """A status as pytest's, and the JUnit report."""
     with tempfile.TemporaryDirectory(prefix="ortpatch-") as folder:
         report = Path(folder, "report.xml")
         command = [str(program), "--gtest_brief=1", f"--gtest_output=xml:{report}", *arguments]
         # The leak checker needs ptrace, which containers forbid.
         environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
+        if libraries:
+            environment["LD_LIBRARY_PATH"] = ":".join(map(str, libraries))
         status = subprocess.run(command, cwd=folder, env=environment, stdout=2, check=False).returncode
         text = report.read_text(encoding="utf-8") if report.exists() else ""
     if status != 0:
@@ -46,7 +48,8 @@ def build_and_run(options: Options, arguments: Sequence[str]) -> dict[str, tuple
         objects = Objects(patched, toolchain.find(host_architecture(), options.cache_dir), options)
         files = f"-DORTPATCH_CPP_TESTS={';'.join(patched.added_tests)}"
         objects.compile(options.pythons[0], list(_PROGRAMS.values()), [files])
-        return {name: _run(objects.project.folder / program, arguments) for name, program in _PROGRAMS.items()}
+        folder, libraries = objects.project.folder, objects.project.toolchain.library_path
+        return {name: _run(folder / program, arguments, libraries) for name, program in _PROGRAMS.items()}
 
 
 def execute(options: Options, place: Place, reports: Path, arguments: Sequence[str]) -> int:

@@ -12,7 +12,9 @@ from ortpatch.build import cache, downloads
 from ortpatch.build.engines import debian
 from ortpatch.build.options import Options, host_architecture
 from ortpatch.build.results import Result
+from ortpatch.build.testing import cpus
 from ortpatch.build.testing.cpus import Cpu
+from ortpatch.build.toolchain import Toolchain
 from ortpatch.errors import BuildError, InputError
 from ortpatch.progress import say
 
@@ -21,6 +23,8 @@ from ortpatch.progress import say
 _QEMU_SUITE = "trixie"
 _PYTHON_SUITES = {"3.11": "bookworm", "3.13": "trixie"}
 _GLIBC_MINORS = {"bookworm": 36, "trixie": 41}
+# These would choose code, or libraries, for the real processor.
+_UNSET = ("-U", "OPENBLAS_CORETYPE", "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD")
 
 
 def require_python(version: str) -> None:
@@ -55,6 +59,11 @@ def _unpacked(options: Options, packages: Sequence[str], suite: str, architectur
     return folder
 
 
+def _qemu(options: Options, architecture: str) -> Path:
+    program = f"usr/bin/qemu-{architecture}"
+    return _unpacked(options, ["qemu-user"], _QEMU_SUITE, host_architecture(), (program,)) / program
+
+
 @dataclass(frozen=True)
 class Emulator:
     qemu: Path
@@ -70,10 +79,9 @@ class Emulator:
         if needed_glibc_minor(result.wheel) > _GLIBC_MINORS[suite]:
             raise BuildError(
                 f"qemu runs Debian {suite}'s glibc, which is too old for {result.wheel.name}; "
-                "build with --engine docker or podman"
+                "build with the pinned toolchain, or with --engine docker or podman"
             )
-        program = f"usr/bin/qemu-{architecture}"
-        qemu = _unpacked(options, ["qemu-user"], _QEMU_SUITE, host_architecture(), (program,)) / program
+        qemu = _qemu(options, architecture)
         keep = ("lib", "usr/lib", "usr/bin/python")
         root = _unpacked(options, [f"python{version}", "libstdc++6"], suite, architecture, keep)
         precompile(root / f"usr/lib/python{version}", version)
@@ -90,9 +98,7 @@ class Emulator:
 
     def command(self, cpu: Cpu) -> list[str]:
         """The words to put before a program."""
-        # These would choose code, or libraries, for the real processor.
-        unset = ["-U", "OPENBLAS_CORETYPE", "-U", "LD_LIBRARY_PATH", "-U", "LD_PRELOAD"]
-        return [str(self.qemu), "-cpu", cpu.name, "-L", str(self.root), *unset]
+        return [str(self.qemu), "-cpu", cpu.name, "-L", str(self.root), *_UNSET]
 
     def interpreter(self, folder: Path, cpu: Cpu) -> Path:
         """The environment's Python on `cpu`. It takes this script for `sys.executable`, so it can start itself."""
@@ -101,3 +107,18 @@ class Emulator:
         script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         script.chmod(0o755)
         return script
+
+
+def fits_pinned_glibc(result: Result, compilers: Toolchain) -> bool:
+    return compilers.folder is not None and needed_glibc_minor(result.wheel) <= compilers.glibc_minor
+
+
+def launcher(options: Options, result: Result, compilers: Toolchain, *libraries: Path) -> list[str]:
+    """The words to put before a program that loads the result: the pinned glibc if it fits, and qemu if need be."""
+    loader = compilers.loader(*libraries) if fits_pinned_glibc(result, compilers) else []
+    if not compilers.cross:
+        return loader
+    cpu = cpus.of(result.architecture)[0]
+    if not loader:
+        return Emulator.fetch(options, result).command(cpu)
+    return [str(_qemu(options, result.architecture)), "-cpu", cpu.name, *_UNSET, *loader]

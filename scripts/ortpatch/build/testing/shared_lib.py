@@ -9,8 +9,7 @@ from ortpatch.build import process, toolchain
 from ortpatch.build.cmake_project import compile_tools
 from ortpatch.build.options import Options
 from ortpatch.build.results import Result
-from ortpatch.build.testing import cpus, suites
-from ortpatch.build.testing.emulator import Emulator
+from ortpatch.build.testing import emulator, suites
 from ortpatch.errors import BuildError
 from ortpatch.files import project_root
 from ortpatch.progress import say
@@ -36,7 +35,7 @@ def run(options: Options, key: str) -> int:
     if not result.shared_lib:
         raise BuildError(f"{result.folder} has no packed library to test")
     compilers = toolchain.find(result.architecture, options.cache_dir)
-    runner = Emulator.fetch(options, result).command(cpus.of(result.architecture)[0]) if compilers.cross else []
+    runner = emulator.launcher(options, result, compilers)
     with tempfile.TemporaryDirectory(prefix="ortpatch-") as folder, zipfile.ZipFile(result.wheel) as wheel:
         model = wheel.extract("onnxruntime/datasets/sigmoid.onnx", folder)
         try:
