@@ -4,7 +4,6 @@ Each is a virtual environment in the cache, made once under a lock, and usable o
 """
 
 import contextlib
-import fcntl
 import hashlib
 import platform
 import re
@@ -17,6 +16,7 @@ from pathlib import Path
 
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import default_cache_dir, project_root, write_atomically
+from ortpatch.locks import locked
 from ortpatch.progress import say
 
 LATEST = "latest"
@@ -45,7 +45,7 @@ def stock(
             with contextlib.suppress(BuildError):  # Offline, the one we have will do.
                 _install(folder, ["--upgrade", "--retries=0", *requirements])
             write_atomically(ready, release)
-        return folder / "bin" / "python"
+        return _python(folder)
 
 
 def find_wheel(dist: Path | None = None) -> Path:
@@ -81,7 +81,7 @@ def ours(
             write_atomically(folder / "ready", "")  # Its dependencies are still good, if we are offline.
             _install(folder, ["--force-reinstall", "--no-deps", str(wheel)])
             write_atomically(folder / "ready", digest)
-        return folder / "bin" / "python"
+        return _python(folder)
 
 
 @contextlib.contextmanager
@@ -90,15 +90,17 @@ def _locked(name: str, python: str | Path, keys: Sequence[str], cache_dir: Path 
         raise InputError(f"no interpreter at {python}")
     key = hashlib.sha256(repr([str(Path(executable).resolve()), *sorted(keys)]).encode()).hexdigest()[:12]
     root = (cache_dir or default_cache_dir()).absolute() / "peers"
-    root.mkdir(parents=True, exist_ok=True)
-    with (root / f"{name}-{key}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(root / f"{name}-{key}.lock", "command"):
         yield root / f"{name}-{key}"
+
+
+def _python(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
 def _holds(folder: Path, content: str | None = None) -> bool:
     ready = folder / "ready"
-    return ready.is_file() and (folder / "bin" / "python").exists() and content in (None, ready.read_text())
+    return ready.is_file() and _python(folder).exists() and content in (None, ready.read_text())
 
 
 def _create(folder: Path, python: str | Path, requirements: Sequence[str], content: str) -> None:
@@ -110,7 +112,7 @@ def _create(folder: Path, python: str | Path, requirements: Sequence[str], conte
 
 def _install(folder: Path, arguments: Sequence[str]) -> None:
     # -I: a package that PYTHONPATH happens to offer must not count as installed.
-    pip = [str(folder / "bin" / "python"), "-I", "-m", "pip", "--disable-pip-version-check", "--no-input"]
+    pip = [str(_python(folder)), "-I", "-m", "pip", "--disable-pip-version-check", "--no-input"]
     _call([*pip, "install", "--prefer-binary", *arguments], f"cannot install {' '.join(arguments)}")
 
 

@@ -10,9 +10,10 @@ import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from ortpatch.errors import InputError, OrtpatchError
+from ortpatch.runtime import loopback
 from ortpatch.runtime.child import wire
 
 # Makes child/ a package of its own, and keeps a folder named onnxruntime in the current directory from being imported.
@@ -25,6 +26,7 @@ from ortpatch_child.serve import main
 main()
 """
 _EXIT_SECONDS = 5
+_POSIX = hasattr(os, "killpg")  # Windows has no process groups, no pausing, and no inherited sockets.
 
 
 class Failure(OrtpatchError):
@@ -44,33 +46,53 @@ def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
 
 
 def _end(process: "subprocess.Popen[bytes]", resources: contextlib.ExitStack) -> None:
-    _signal_group(process, signal.SIGKILL)
+    if _POSIX:
+        _signal_group(process, signal.SIGKILL)
+    else:
+        process.kill()
     process.wait()
     resources.close()
+
+
+def _start(
+    command: Sequence[str], engine: str, environment: Mapping[str, str], log: IO[bytes]
+) -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    words = [*command, "-c", _BOOTSTRAP, str(Path(wire.__file__).parent)]
+    variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **environment}
+
+    def popen(words: Sequence[str], **settings: Any) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **settings)
+
+    with contextlib.ExitStack() as on_failure:
+        if _POSIX:
+            channel, theirs = socket.socketpair()
+            on_failure.enter_context(channel)
+            with theirs:
+                # A group, so that signals reach an interpreter behind a wrapper script. Not a session: the kernel hangs
+                # up on a paused group when we die, but only within our own session.
+                words += [str(theirs.fileno()), engine]
+                process = popen(words, env=variables, pass_fds=[theirs.fileno()], preexec_fn=os.setpgrp)
+        else:
+            with contextlib.closing(loopback.Listener()) as listener:
+                process = popen([*words, "", engine], env=variables | listener.variables)
+                on_failure.callback(process.kill)
+                channel = listener.accept(process)
+        on_failure.pop_all()
+    return process, channel
 
 
 class Child:
     def __init__(self, command: Sequence[str], engine: str, environment: Mapping[str, str]) -> None:
         with contextlib.ExitStack() as resources:
-            self.folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="ortpatch-")))
-            self._channel, theirs = socket.socketpair()
-            resources.enter_context(self._channel)
-            code = str(Path(wire.__file__).parent)
-            with theirs, (self.folder / "log").open("wb") as log:
+            # Windows may hold on to a killed child's files for a moment.
+            scratch = tempfile.TemporaryDirectory(prefix="ortpatch-", ignore_cleanup_errors=True)
+            self.folder = Path(resources.enter_context(scratch))
+            with (self.folder / "log").open("wb") as log:
                 try:
-                    self._process = subprocess.Popen(
-                        [*command, "-c", _BOOTSTRAP, code, str(theirs.fileno()), engine],
-                        stdin=subprocess.DEVNULL,
-                        stdout=log,
-                        stderr=log,
-                        pass_fds=[theirs.fileno()],
-                        env={**os.environ, "ORT_DISABLE_TELEMETRY": "1", **environment},
-                        # A group, so that signals reach an interpreter behind a wrapper script. Not a session: the
-                        # kernel hangs up on a paused group when we die, but only within our own session.
-                        preexec_fn=os.setpgrp,
-                    )
+                    self._process, self._channel = _start(command, engine, environment, log)
                 except OSError as error:
                     raise InputError(f"cannot start {shlex.join(command)}: {error.strerror}") from None
+            resources.enter_context(self._channel)
             self._log = resources.enter_context((self.folder / "log").open(errors="replace"))
             self._end = weakref.finalize(self, _end, self._process, resources.pop_all())
         self._unread = ""
@@ -80,7 +102,8 @@ class Child:
         return self._end.alive and self._process.poll() is None
 
     def call(self, method: str, limit: float, **arguments: object) -> Any:
-        _signal_group(self._process, signal.SIGCONT)
+        if _POSIX:
+            _signal_group(self._process, signal.SIGCONT)
         try:
             self._channel.settimeout(limit)
             wire.send(self._channel, [method, arguments, limit])
@@ -98,7 +121,7 @@ class Child:
         return reply["value"]
 
     def pause(self) -> None:
-        if self.alive:
+        if self.alive and hasattr(os, "waitid"):
             _signal_group(self._process, signal.SIGSTOP)
             os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 

@@ -6,10 +6,11 @@ An engine is a module beside this one with `info()` and a class `Session(model, 
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
+import os
 import platform
-import resource
 import signal
 import socket
 import sys
@@ -67,9 +68,27 @@ class Server:
         return {name: int(fields[key].split()[0]) * 1024 for name, key in (("now", "VmRSS"), ("peak", "VmHWM"))}
 
 
+def _alarm(seconds: int) -> None:
+    if hasattr(signal, "alarm"):
+        signal.alarm(seconds)
+
+
+def _connect() -> socket.socket:
+    if wire.CALL_BACK not in os.environ:
+        return socket.socket(fileno=int(sys.argv[1]))
+    port, token = os.environ.pop(wire.CALL_BACK).split()
+    channel = socket.create_connection(("127.0.0.1", int(port)))
+    channel.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    channel.sendall(token.encode())
+    return channel
+
+
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are expected here; core files are not wanted.
-    channel = socket.socket(fileno=int(sys.argv[1]))
+    with contextlib.suppress(ImportError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Crashes are expected here; core files are not wanted.
+    channel = _connect()
     server = Server(sys.argv[2])
     while True:
         try:
@@ -77,10 +96,10 @@ def main() -> None:
         except EOFError:
             return
         # The parent enforces the limit. The alarm ends a hung child whose parent was killed.
-        signal.alarm(min(math.ceil(limit) + _GRACE_SECONDS, 2**31 - 1))
+        _alarm(min(math.ceil(limit) + _GRACE_SECONDS, 2**31 - 1))
         try:
             wire.send(channel, {"value": getattr(server, method)(**arguments)})
         except Exception as error:
             wire.send(channel, {"error": str(error).strip() or type(error).__name__})
-        signal.alarm(0)
+        _alarm(0)
         del arguments

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from . import narrow
+
+CALL_BACK = "ORTPATCH_CALL_BACK"  # the variable with a port and a token, for a child that inherits no socket
 _LENGTH = struct.Struct("<Q")
 
 
@@ -23,7 +26,8 @@ def _encode(value: Any, buffers: list[Any]) -> Any:
             texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
             return ["strings", array.shape, texts]
         buffers.append(array.ravel().view(np.uint8).data)
-        return ["array", array.shape, array.dtype.name if array.dtype.isbuiltin == 2 else array.dtype.str]
+        element = narrow.of(array)
+        return ["array", array.shape, element.name if element else array.dtype.str]
     if isinstance(value, dict):
         return ["dict", [[key, _encode(item, buffers)] for key, item in value.items()]]
     if isinstance(value, (list, tuple)):
@@ -39,7 +43,7 @@ def _fill(channel: socket.socket, view: memoryview) -> None:
         view = view[count:]
 
 
-def _read(channel: socket.socket, size: int) -> bytes:
+def read(channel: socket.socket, size: int) -> bytes:
     data = bytearray(size)
     _fill(channel, memoryview(data))
     return bytes(data)
@@ -50,11 +54,11 @@ def _decode(value: Any, channel: socket.socket) -> Any:
         return value
     kind = value[0]
     if kind == "bytes":
-        return _read(channel, value[1])
+        return read(channel, value[1])
     if kind == "strings":
         return np.array(value[2], dtype=object).reshape(value[1])
     if kind == "array":
-        array = np.empty(value[1], value[2])
+        array = np.empty(value[1], narrow.TYPES[value[2]].dtype if value[2] in narrow.TYPES else value[2])
         _fill(channel, array.reshape(-1).view(np.uint8).data)
         return array
     if kind == "dict":
@@ -72,5 +76,5 @@ def send(channel: socket.socket, message: Any) -> None:
 
 def receive(channel: socket.socket) -> Any:
     """The next message. Raises EOFError when the other side has gone."""
-    (size,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
-    return _decode(json.loads(_read(channel, size)), channel)
+    (size,) = _LENGTH.unpack(read(channel, _LENGTH.size))
+    return _decode(json.loads(read(channel, size)), channel)
