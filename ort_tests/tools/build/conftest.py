@@ -115,7 +115,7 @@ class Project:
         self.cache = self.root / name
         for folder in real_tools:
             self.borrow(folder)
-        (self.cache / "downloads").mkdir()
+        (self.cache / "downloads").mkdir(parents=True)
         for wheel in self.official, self.newer:
             shutil.copy(wheel, self.cache / "downloads")
 

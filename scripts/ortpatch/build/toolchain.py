@@ -57,6 +57,8 @@ class Toolchain:
         arguments = [f"-DCMAKE_C_COMPILER={self.cc}", f"-DCMAKE_CXX_COMPILER={self.cxx}"]
         if self.folder:
             arguments.append(f"-DORTPATCH_TOOLCHAIN={self.folder.resolve()}")
+            # The linker lists the toolchain's files without quoting spaces, and ninja would then link every time.
+            arguments.append("-DCMAKE_LINK_DEPENDS_USE_LINKER=OFF")
             arguments += [f"-DCMAKE_{kind}_LINKER_FLAGS={_OWN_LIBSTDCXX}" for kind in ("EXE", "SHARED", "MODULE")]
             arguments += [f"-DCMAKE_{language}_STANDARD_LIBRARIES={_OWN_LIBGCC}" for language in ("C", "CXX")]
         if self.cross:
