@@ -19,6 +19,7 @@ from ortpatch.audit.trial import Trial
 from ortpatch.errors import InputError
 from ortpatch.files import replacing, write_atomically
 from ortpatch.models.external import data_files
+from ortpatch.runtime.child import narrow
 from ortpatch.runtime.runner import Failure, Options
 
 _MODEL, _INPUTS, _REPORT = "model.onnx", "inputs.npz", "report.md"
@@ -85,6 +86,9 @@ def _render(report: ModelReport, model: onnx.ModelProto, trial: Trial) -> str:
     if report.blame.avoid is None:  # The unoptimized run is wrong too.
         expected = "onnx.reference.ReferenceEvaluator(model).run(None, feeds)"
     load = text or f'model = "{_MODEL}"\nfeeds = dict(np.load("{_INPUTS}"))'
+    for name, value in trial.feeds.items() if not text else ():
+        if element := narrow.of(value):  # Importing onnx has made the name known.
+            load += f'\nfeeds[{name!r}] = feeds[{name!r}].astype("{element.name}")'
     limits = [trial.rounding.tolerance(value) for value in trial.expected.values()]
     rtol, atol = min(limit.rtol or 0 for limit in limits), min(limit.atol or 0 for limit in limits)
     script = _SCRIPT.format(load=load, expected=expected, rtol=rtol, atol=atol)
@@ -110,7 +114,7 @@ def _npz(trial: Trial) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, value in trial.feeds.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                array = np.asarray(value)
+                array = narrow.widened(np.asarray(value))
                 np.save(member, array.astype(str) if array.dtype.kind == "O" else array)
     return buffer.getvalue()
 

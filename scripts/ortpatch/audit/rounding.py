@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ortpatch.audit.graphs import producers, small_value
 from ortpatch.audit.judge import TOLERANCES
 from ortpatch.models.graphs import all_nodes, all_tensors, attribute
+from ortpatch.runtime.child import narrow
 from ortpatch.runtime.compare import Comparison, Tolerance, differences
 
 _PRECISIONS: dict[int, float] = {
@@ -66,11 +67,11 @@ class Rounding:
                 small_value(self._graph, node.input[1]) if source and source.op_type.startswith(_QUANTIZERS) else None
             )
             return 0.0 if scale is None else float(np.abs(scale).max(initial=0))
-        return float(bool(node and node.op_type.startswith(_QUANTIZERS) and value.dtype.kind in "iu"))
+        return float(bool(node and node.op_type.startswith(_QUANTIZERS) and narrow.widened(value).dtype.kind in "iu"))
 
     def _within_a_step(self, name: str, value: Any, actual: Mapping[str, Any]) -> bool:
         """A value halfway between two steps may go to either. A bias of all values is something else."""
         if not isinstance(value, np.ndarray) or not (step := self._step(name, value)):
             return False
-        steps = np.abs(value.astype(np.float64) - actual[name]) / step
+        steps = np.abs(value.astype(np.float64) - narrow.widened(actual[name])) / step
         return bool(steps.max() < 1.1 and steps.sum() <= max(1.1, steps.size / 2))

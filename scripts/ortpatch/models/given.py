@@ -13,6 +13,7 @@ import onnx
 
 from ortpatch.errors import InputError
 from ortpatch.models import polygraphy_json
+from ortpatch.runtime.child import narrow
 from ortpatch.runtime.inputs import required_inputs
 from ortpatch.runtime.runner import Values
 
@@ -54,10 +55,14 @@ def _converted(value: Any, declared: onnx.ValueInfoProto, source: str) -> Any:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
     try:
         array = np.asarray(value)
+        element = narrow.of(dtype)
+        if element and array.dtype == np.dtype((np.void, dtype.itemsize)):
+            return array.view(dtype)  # np.save writes an array of ml_dtypes as bytes without a type.
         if array.dtype.kind in ("SU" if dtype.kind == "O" else "biuf"):
             with np.errstate(all="ignore"):
                 converted = array.astype(dtype)
-            if dtype.kind not in "biu" or np.array_equal(converted, array):
+            exact = element.is_integer if element else dtype.kind in "biu"
+            if not exact or np.array_equal(narrow.widened(converted), array):
                 return converted
     except ValueError:  # Rows of different lengths.
         pass

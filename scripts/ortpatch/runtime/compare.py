@@ -7,10 +7,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ortpatch.runtime.child import narrow
+
 Problem = Literal["missing", "extra", "type", "shape", "nan", "value"]
 
-# Both absolute and relative. Integers, booleans and strings must be equal.
-TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-7, "complex64": 1e-4, "complex128": 1e-7}
+# Both absolute and relative. Integers, booleans, strings and floats of at most 8 bits must be equal.
+TOLERANCES = {
+    "bfloat16": 8e-2,
+    "float16": 1e-2,
+    "float32": 1e-4,
+    "float64": 1e-7,
+    "complex64": 1e-4,
+    "complex128": 1e-7,
+}
 
 
 @dataclass(frozen=True)
@@ -125,6 +134,8 @@ def _compare_arrays(name: str, expected: NDArray[Any], actual: NDArray[Any], tol
         return Comparison(name, "shape", f"has shape {list(actual.shape)}, expected {list(expected.shape)}")
     if not expected.size:
         return Comparison(name)
+    default = TOLERANCES.get(expected.dtype.name, 0.0)
+    expected, actual = narrow.widened(expected), narrow.widened(actual)
     want, got = expected.ravel(), actual.ravel()
     if expected.dtype.kind in "OSU":
         wrong = want.astype(str) != got.astype(str)
@@ -140,7 +151,6 @@ def _compare_arrays(name: str, expected: NDArray[Any], actual: NDArray[Any], tol
         size = np.abs(want.astype(np.result_type(want, np.float64)))
         size[~np.isfinite(size)] = 0
         relative = np.where(error > 0, error / size, 0)
-    default = TOLERANCES.get(expected.dtype.name, 0.0)
     atol, rtol = (default if value is None else value for value in (tolerance.atol, tolerance.rtol))
     wrong = error > atol + rtol * (size.max() if tolerance.scaled else size)
     largest = _largest(error, expected, actual), _largest(relative, expected, actual)

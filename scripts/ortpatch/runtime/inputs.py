@@ -11,6 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ortpatch.errors import InputError
+from ortpatch.runtime.child import narrow
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -147,9 +148,12 @@ def _random_array(
     dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
     if element == onnx.TensorProto.STRING:
         return np.asarray(random.choice(list("abcdefgh"), shape), dtype=object)
-    if element > onnx.TensorProto.COMPLEX128:
-        kind = onnx.TensorProto.DataType.Name(element).lower()
-        raise InputError(f"input {name!r} is {kind}, which onnxruntime does not take from numpy")
+    if kind := narrow.of(dtype):
+        if kind.is_integer:
+            return np.asarray(random.integers(0, 2**kind.bits, shape), np.uint8).view(dtype)
+        values = random.standard_normal(shape, np.float32)
+        unsigned = element == onnx.TensorProto.FLOAT8E8M0
+        return np.asarray(np.abs(values) if unsigned else values).astype(dtype)
     if dtype.kind in "fc":
         return np.asarray(random.standard_normal(shape, np.float64 if dtype.itemsize > 4 else np.float32), dtype)
     if "mask" in name.lower():

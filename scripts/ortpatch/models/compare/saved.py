@@ -13,6 +13,7 @@ from ortpatch.errors import InputError
 from ortpatch.files import replacing
 from ortpatch.models import polygraphy_json
 from ortpatch.progress import say
+from ortpatch.runtime.child import narrow
 from ortpatch.runtime.runner import Values
 
 FORMAT = 1
@@ -37,9 +38,10 @@ def _pack(value: Any, archive: zipfile.ZipFile) -> Any:
     if value.dtype.kind in "OSU":
         return {"strings": [str(item) for item in value.flat], "shape": value.shape}
     name = f"{len(archive.filelist)}.npy"
+    element = narrow.of(value)  # A .npy file cannot name such a type.
     with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as file:
-        np.lib.format.write_array(file, value, allow_pickle=False)
-    return {"array": name}
+        np.lib.format.write_array(file, value.view(element.codes) if element else value, allow_pickle=False)
+    return {"codes": name, "type": element.name} if element else {"array": name}
 
 
 def _unpack(entry: Any, archive: zipfile.ZipFile) -> Any:
@@ -49,6 +51,8 @@ def _unpack(entry: Any, archive: zipfile.ZipFile) -> Any:
         return {key: _unpack(item, archive) for key, item in entry["map"]}
     if "strings" in entry:
         return np.array(entry["strings"], object).reshape(entry["shape"])
+    if "codes" in entry:
+        return _unpack({"array": entry["codes"]}, archive).view(narrow.TYPES[entry["type"]].dtype)
     if "array" in entry:
         with archive.open(entry["array"]) as file:
             return np.lib.format.read_array(file, allow_pickle=False)

@@ -9,10 +9,11 @@ import onnx
 from ortpatch.models import external, graphs, outline
 from ortpatch.models.inspect import folding
 from ortpatch.models.inspect.folding import Array
+from ortpatch.runtime.child import narrow
 
 _NO_TYPE = onnx.TypeProto()
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
-_BITS = {"int4": 4, "uint4": 4, "float4e2m1": 4, "int2": 2, "uint2": 2}
+_BITS = {kind.onnx_name: kind.bits for kind in narrow.TYPES.values()}
 _CONSTANTS = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 Shape = list[int | None]
