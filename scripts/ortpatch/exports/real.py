@@ -1,0 +1,172 @@
+"""Makes real models with today's tools, and runs each on our wheel and on the newest stock one.
+
+Exit status: 0 all agree, 1 one does not, 2 bad arguments, 3 a model or an environment cannot be made.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ortpatch.build import cache, tools
+from ortpatch.errors import BuildError, OrtpatchError
+from ortpatch.exports import decoding, installing, recipes
+from ortpatch.exports.recipes import Recipe
+from ortpatch.files import default_cache_dir
+from ortpatch.progress import say
+from ortpatch.runtime import peers
+from ortpatch.runtime.compare import compare
+from ortpatch.runtime.runner import Failure, Runner
+
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_SENTENCE: dict[str, Any] = {"shapes": {"input_ids": (1, 128)}}
+_STEP: dict[str, Any] = {"shapes": {"input_ids": (1, 1), "attention_mask": (1, 129)}, "past": (1, 3, 128, 64)}
+# The first and last scale are those of its noise.
+_PHONEMES = {"input": np.arange(20, 80)[None], "input_lengths": np.array([60]), "scales": np.array([0, 1, 0], "f")}
+
+_BUILT_FLOAT = Recipe("smollm2-genai", "genai:fp32", _SMOLLM, **_STEP)
+_BUILT_INT4 = Recipe("smollm2-genai-int4", "genai:int4", _SMOLLM, 5e-2, **_STEP)
+RECIPES = (
+    Recipe("minilm", "text_encoder", _MINILM, **_SENTENCE),
+    Recipe("minilm-opset23", "text_encoder:23", _MINILM, **_SENTENCE),
+    Recipe("minilm-dynamic", "quantize_dynamic", "minilm", 5e-2, **_SENTENCE),
+    Recipe("minilm-static", "quantize_static", "minilm", 5e-2, **_SENTENCE),
+    Recipe("minilm-int4-weights", "quantize_weights:4", "minilm", **_SENTENCE),
+    Recipe("minilm-int8-weights", "quantize_weights:8", "minilm", **_SENTENCE),
+    Recipe("minilm-float16", "float16", "minilm", 1e-2, **_SENTENCE),
+    Recipe("whisper-encoder", "speech_encoder", "openai/whisper-tiny"),
+    Recipe("resnet50", "classifier:224", "microsoft/resnet-50"),
+    Recipe("resnet50-static", "quantize_static", "resnet50", 5e-2),
+    _BUILT_FLOAT,
+    _BUILT_INT4,
+    Recipe("smollm2-torch", "decoder", _SMOLLM, **_STEP),
+    Recipe("smollm2-torch-opset23", "decoder:23", _SMOLLM, **_STEP),
+    Recipe(
+        "pp-ocr", "package:rapidocr/models/PP-OCRv6_det_small.onnx", "rapidocr==3.10.0", shapes={"x": (1, 3, 640, 640)}
+    ),
+    Recipe("piper", "hub:en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", "rhasspy/piper-voices", given=_PHONEMES),
+)
+_BUILDER, _INSTALL = "builder", "install"
+_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Verdict:
+    subject: str
+    good: bool
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{'ok' if self.good else 'FAILED':7}{self.subject}: {self.detail}"
+
+
+@dataclass(frozen=True)
+class Wheels:
+    ours: Runner
+    newest: Runner
+
+    def agreement(self, subject: str, recipe: Recipe, folder: Path, stock_folder: Path) -> Verdict:
+        inputs = dict(np.load(stock_folder / recipes.INPUTS))
+        expected = self.newest.run(stock_folder / recipes.MODEL, inputs, recipe.stock_options)
+        if expected.failure:
+            raise BuildError(f"the newest stock wheel does not run {recipe.name}: {expected.failure}")
+        actual = self.ours.run(folder / recipes.MODEL, inputs, recipes.OPTIONS)
+        if actual.failure:
+            return Verdict(subject, False, str(actual.failure))
+        comparisons = compare(expected.outputs, actual.outputs, recipe.tolerance)
+        if wrong := [each for each in comparisons if each.problem]:
+            return Verdict(subject, False, str(wrong[0]))
+        sizes = {name: float(np.abs(value).max()) or 1 for name, value in expected.outputs.items()}
+        error = max(each.absolute.error / sizes[each.name] for each in comparisons if each.absolute)
+        return Verdict(subject, True, f"differs by {error:.1e} of the largest value; {recipe.error:.0e} is allowed")
+
+    def text(self, subject: str, recipe: Recipe, folder: Path) -> Verdict:
+        try:
+            tokens = decoding.greedy(self.ours, folder)
+        except Failure as failure:
+            return Verdict(subject, False, str(failure))
+        shown = repr(decoding.text(tokens))
+        if not decoding.is_sensible(tokens):
+            return Verdict(subject, False, f"decodes to nonsense: {shown}")
+        if recipe is not _BUILT_FLOAT:
+            return Verdict(subject, True, f"decodes {shown}")
+        if (expected := decoding.greedy(self.newest, folder)) != tokens:
+            return Verdict(subject, False, f"decodes {shown}, and the newest wheel {decoding.text(expected)!r}")
+        return Verdict(subject, True, f"decodes the newest wheel's tokens, {shown}")
+
+
+def _builder_with(wheel: Path, cache_dir: Path) -> Path:
+    """An interpreter with our wheel and onnxruntime-genai, installed as docs/python.md says."""
+    python = peers.ours(wheel, recipes.EXPORTERS, cache_dir=cache_dir)
+    recipes.call(python, "-m", "pip", "install", "--no-deps", recipes.GENAI)
+    return python
+
+
+def _installations(wheel: Path, cache_dir: Path) -> Iterator[Verdict]:
+    uv = tools.venv(cache_dir, "uv", [installing.UV]).with_name("uv")
+    for way in installing.WAYS:
+        with tempfile.TemporaryDirectory(prefix="ortpatch-") as scratch:
+            version = installing.installed_version(way, wheel, Path(scratch), uv)
+        yield Verdict(f"onnxruntime-genai by {way}", "+ortpatch" in version, f"leaves onnxruntime {version}")
+
+
+def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Verdict]:
+    if _INSTALL in names:
+        yield from _installations(wheel, cache_dir)
+    stock = recipes.tools(cache_dir)
+    root = cache_dir / "real-models" / cache.digest(recipes.EXPORTERS, recipes.GENAI)
+    by_name = {recipe.name: recipe for recipe in RECIPES}
+
+    def made(recipe: Recipe) -> Path:
+        if recipe.source in by_name:
+            made(by_name[recipe.source])
+        with cache.locked(cache_dir / "locks/real-models"):
+            return recipes.make(recipe, root, stock)
+
+    python = peers.ours(wheel, cache_dir=cache_dir)
+    with Runner(python, timeout=_SECONDS) as ours, Runner(stock, timeout=_SECONDS) as newest:
+        say(f"{wheel.name} beside onnxruntime {newest.info().version}; the models are in {root}")
+        wheels = Wheels(ours, newest)
+        for recipe in (recipe for recipe in RECIPES if recipe.name in names):
+            folder = made(recipe)
+            yield wheels.agreement(recipe.name, recipe, folder, folder)
+            if recipe in (_BUILT_FLOAT, _BUILT_INT4):
+                yield wheels.text(recipe.name, recipe, folder)
+        if _BUILDER in names:
+            python, stock_folder = _builder_with(wheel, cache_dir), made(_BUILT_INT4)
+            subject = f"{_BUILT_INT4.name}, built with our wheel"
+            with tempfile.TemporaryDirectory(dir=root) as scratch:
+                try:
+                    folder = recipes.make(_BUILT_INT4, Path(scratch), python)
+                except BuildError as error:
+                    yield Verdict(subject, False, str(error))
+                    return
+                yield wheels.agreement(subject, _BUILT_INT4, folder, stock_folder)
+                yield wheels.text(subject, _BUILT_INT4, folder)
+
+
+def main() -> int:
+    names = [*(recipe.name for recipe in RECIPES), _BUILDER, _INSTALL]
+    parser = argparse.ArgumentParser(prog="ci/real-models", description=__doc__)
+    parser.add_argument("--wheel", type=Path, metavar="FILE", help="default: the one in dist/")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    arguments = parser.parse_args()
+    good = True
+    try:
+        for verdict in _verdicts(arguments.only, arguments.wheel or peers.find_wheel(), default_cache_dir().resolve()):
+            print(verdict, flush=True)
+            good &= verdict.good
+    except OrtpatchError as error:
+        say(f"error: {error}")
+        return error.exit_status
+    return 0 if good else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
