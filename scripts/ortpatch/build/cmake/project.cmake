@@ -43,9 +43,11 @@ function(ortpatch_lower_optimization)
                "${ONNXRUNTIME_ROOT}/contrib_ops/cpu/cpu_contrib_kernels.cc" APPEND PROPERTY COMPILE_OPTIONS -O1)
 endfunction()
 
+# Only a part of ONNX's inliner that ORT never calls refers to the converter, and the linker discards that part.
+add_link_options("LINKER:--gc-sections")
 function(ortpatch_drop_unused_sources)
   get_target_property(sources onnx SOURCES)
-  list(FILTER sources EXCLUDE REGEX "/onnx/(version_converter|inliner)/")
+  list(FILTER sources EXCLUDE REGEX "/onnx/version_converter/")
   set_target_properties(onnx PROPERTIES SOURCES "${sources}")
 endfunction()
 
