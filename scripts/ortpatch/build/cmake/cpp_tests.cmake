@@ -39,7 +39,7 @@ function(ortpatch_add_cpp_tests)
   get_target_property(kernels onnxruntime_mlas SOURCES)
   list(FILTER kernels INCLUDE REGEX "/(quickgelu.*|activate|snchwc)\\.cpp$")
   foreach(file contrib_ops/cpu/quick_gelu contrib_ops/cpu/nchwc_ops contrib_ops/cpu/bert/group_query_attention
-               contrib_ops/cpu/bert/rotary_embedding core/framework/allocator_utils)
+               contrib_ops/cpu/bert/rotary_embedding core/providers/cpu/activation/swish core/framework/allocator_utils)
     if(EXISTS "${ONNXRUNTIME_ROOT}/${file}.cc")
       list(APPEND kernels "${ONNXRUNTIME_ROOT}/${file}.cc")
     endif()
