@@ -107,6 +107,7 @@ FORMS = {
     "one-kv-head": Layer(kv_heads=1),
     "no-grouping": Layer(kv_heads=4),
     "window": Layer(attributes={"local_window_size": 2}),
+    "not-causal": Layer(attributes={"causal": 0}),
     "softcap-smooth-scale": Layer(attributes={"softcap": 1.5, "smooth_softmax": 1, "scale": 0.4}),
     "rotary-off-spelled-out": Layer(attributes={"do_rotary": 0, "rotary_interleaved": 1}),
     # 96 rows make three blocks, so a row of packed zero points ends in half a byte.
@@ -132,6 +133,52 @@ def test_fuses(form: str) -> None:
     assert_fused(result)
     if layer.int4:
         assert attribute(nodes(result, "MatMulNBits")[0], "accuracy_level", 0) == layer.int4.accuracy_level
+
+
+def standard_rotary(layer: Layer) -> onnx.ModelProto:
+    """The layer with ONNX's RotaryEmbedding, whose inputs come in another order."""
+    model = layer_model(layer)
+    model.opset_import[0].version = 23
+    for name, heads in (("0.q.rotary", layer.heads), ("0.k.rotary", layer.kv_heads)):
+        rotary = node(model, name)
+        rotary.domain = ""
+        rotary.input.append(rotary.input.pop(1))
+        set_attribute(model, name, "num_heads", heads)
+    return model
+
+
+@pytest.mark.parametrize("form", ["plain", "float16-bias", "partial-interleaved", "int4-everything"])
+def test_fuses_the_standard_rotary_embedding(form: str) -> None:
+    assert_fused(optimized(FORMS[form], standard_rotary(FORMS[form])))
+
+
+def test_one_row_of_standard_position_ids_still_serves_a_batch() -> None:
+    model = standard_rotary(PLAIN)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+    feeds = {**steps(PLAIN)[0], "position_ids": np.array([[4, 0, 9, 2, 2]])}
+    assert op_counts(assert_valid(model, feeds, tolerance=tolerance("float32")))["RotaryEmbedding"] == 2
+
+
+def test_fuses_with_padded_chunks_in_a_quantized_sliding_cache() -> None:
+    quantized = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
+    model = layer_model(Layer(attributes={"local_window_size": 3, "sliding_window_cache": 1, **quantized}))
+    set_constant(model, "scale", np.float32([0.125]))
+    model.graph.input.append(declare("query_seqlens", 1, onnx.TensorProto.INT32))
+    node(model, "0.attention").input.extend(["", "", "", "", "", "scale", "scale", "", "", "query_seqlens"])
+    for value in (*model.graph.input, *model.graph.output):
+        if value.name.endswith(("_key", "_value")):
+            value.type.tensor_type.elem_type = onnx.TensorProto.INT8
+    feeds = {**layer_feeds(PLAIN, 2, 3, past=6), "query_seqlens": np.int32([3, 1])}
+    feeds |= {name: random((2, PLAIN.kv_heads, 4, PLAIN.head_size), np.int8) for name in ("0.past_key", "0.past_value")}
+    assert_fused(assert_valid(model, feeds, tolerance=tolerance("float32")))
+
+
+def test_fuses_with_empty_slots_at_the_end_and_output_qk() -> None:
+    model = layer_model(Layer(attributes={"qk_output": 2}))
+    node(model, "0.attention").input.extend([""] * 10)
+    node(model, "0.attention").output.append("qk")
+    model.graph.output.append(declare("qk", 4))
+    assert_fused(optimized(PLAIN, model))
 
 
 def test_fuses_each_of_several_layers() -> None:

@@ -4,13 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 
 from ortpatch.catalog.gqa import OPTIONAL_INPUTS, Layer, rotary_caches
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Runner
-from support.attention import OUTPUTS, assert_matches, node_model, reference, tolerance
+from support.attention import OUTPUTS, assert_matches, node_model, reference, run_in_place, tolerance
 from support.graphs import Array, random
 from support.sessions import assert_same, run, session
 
@@ -119,18 +118,8 @@ def test_a_prompt_with_no_past_inputs() -> None:
 def test_caches_longer_than_the_sequence(shared: bool, step: str, dtype: str) -> None:
     """A row of the bias is then shorter than a row of the cache."""
     feeds = make_feeds(step, dtype=dtype, spare=5)
-    model = session(node_model(feeds, ATTRIBUTES))
-    values = {name: ort.OrtValue.ortvalue_from_numpy(value.copy()) for name, value in feeds.items()}
-    binding = model.io_binding()
-    for name, value in values.items():
-        binding.bind_ortvalue_input(name, value)
-    for name in OUTPUTS:
-        if shared and name != "output":
-            binding.bind_ortvalue_output(name, values[name.replace("present", "past")])
-        else:
-            binding.bind_output(name)
-    model.run_with_iobinding(binding)
-    assert_matches(binding.copy_outputs_to_cpu(), reference(feeds, ATTRIBUTES))
+    outputs = (run_in_place if shared else run)(node_model(feeds, ATTRIBUTES), feeds)
+    assert_matches(outputs, reference(feeds, ATTRIBUTES))
 
 
 @both_types
@@ -165,6 +154,12 @@ def test_changing_an_input_changes_the_output(name: str, step: str) -> None:
     assert np.abs(check(feeds)[0] - check({**feeds, name: changed})[0]).max() > 0.01
 
 
+@pytest.mark.parametrize("step", ["prompt", "second-prompt", "uneven-decode"])
+def test_position_ids_may_be_longer_than_the_step(step: str) -> None:
+    feeds = make_feeds(step)
+    check({**feeds, "position_ids": np.pad(feeds["position_ids"], [(0, 0), (0, 3)], constant_values=-1)})
+
+
 def test_the_first_and_last_positions_are_in_range() -> None:
     check({**make_feeds("decode"), "position_ids": np.array([[0], [MAX_POSITIONS - 1]])})
 
@@ -186,7 +181,7 @@ def assert_refused(step: str, name: str, value: Array) -> None:
 
 
 WRONG_SHAPES = {
-    "position_ids": [(), (12,), (1, 6), (3, 6), (2, 5), (2, 7), (2, 6, 1), (2, 0)],
+    "position_ids": [(), (12,), (1, 6), (3, 6), (2, 5), (2, 6, 1), (2, 0)],
     "attention_bias": [
         (),
         (4, 6, 6),
@@ -229,7 +224,7 @@ def newest() -> Iterator[Runner]:
 @both_types
 @every_subset
 def test_matches_the_newest_stock_wheel(optional: tuple[str, ...], dtype: str, newest: Runner) -> None:
-    attributes = {**ATTRIBUTES, "softcap": 2.0}
+    attributes = {**ATTRIBUTES, "softcap": 2.0, "local_window_size": 4}
     for step in ("prompt", "second-prompt", "decode"):
         feeds = make_feeds(step, optional, dtype)
         if step == "prompt" and "position_ids" in feeds:

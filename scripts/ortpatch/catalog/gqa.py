@@ -50,7 +50,7 @@ class Layer:
     rope_theta: float = 10000.0
     interleaved: bool = False
     optional_inputs: tuple[str, ...] = ()
-    attributes: Mapping[str, float] = field(default_factory=dict)
+    attributes: Mapping[str, float | str] = field(default_factory=dict)
     """More attributes for the GroupQueryAttention node."""
 
     def width(self, projection: str) -> int:
