@@ -1,10 +1,13 @@
 """Small models from today's exporters and quantizers give the newest stock wheel's outputs. See ci/small-exports."""
 
+import os
+import platform
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 
-from ortpatch.exports.recipes import OPTIONS
 from ortpatch.exports.small import EXPECTED, FOLDER, RECIPES
 from ortpatch.runtime.compare import differences
 from support.graphs import op_counts
@@ -19,7 +22,7 @@ def test_an_export_agrees_with_the_newest_wheel(recipe, level):
     stored = np.load(FOLDER / f"{recipe.name}.npz")
     expected = {name.removeprefix(EXPECTED): stored[name] for name in stored if name.startswith(EXPECTED)}
     inputs = {name: stored[name] for name in stored if not name.startswith(EXPECTED)}
-    outputs = session(FOLDER / f"{recipe.name}.onnx", level, config=OPTIONS.config).run(list(expected), inputs)
+    outputs = session(FOLDER / f"{recipe.name}.onnx", level, config=recipe.options.config).run(list(expected), inputs)
     assert all(np.ptp(value) > 0.1 * np.abs(value).max() for value in expected.values()), "any output would agree"
     assert not differences(expected, dict(zip(expected, outputs, strict=True)), recipe.tolerance)
 
@@ -37,6 +40,17 @@ def test_an_export_agrees_with_the_newest_wheel(recipe, level):
 )
 def test_an_export_has_the_operators_that_it_is_there_for(name, operators):
     assert operators <= op_counts(onnx.load(FOLDER / f"{name}.onnx")).keys()
+
+
+def int8_kernels_saturate():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    haswell = os.environ.get("ORTPATCH_TEST_CPU", "").startswith("Haswell")  # /proc/cpuinfo is the host's
+    return platform.machine() == "x86_64" and (haswell or not flags & {"avx_vnni", "avx512_vnni"})
+
+
+@pytest.mark.xfail(int8_kernels_saturate(), strict=True, reason="a shared weight is converted twice, under one name")
+def test_x64quantprecision_takes_a_weight_with_two_readers():
+    session(FOLDER / "bert-static.onnx", config={"session.x64quantprecision": "1"})
 
 
 def test_no_export_names_a_python_file():

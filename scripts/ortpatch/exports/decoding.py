@@ -1,4 +1,4 @@
-"""Greedy decoding with SmolLM2, in a folder that the genai builder wrote."""
+"""Greedy decoding with SmolLM2."""
 
 import json
 from collections.abc import Sequence
@@ -6,39 +6,73 @@ from pathlib import Path
 
 import numpy as np
 
+from ortpatch.catalog import hub
 from ortpatch.exports import recipes
-from ortpatch.runtime.runner import Runner
+from ortpatch.runtime.runner import Runner, Values
 
-# In a byte-level vocabulary, these stand for a space and a line break.
-_SPACE, _NEWLINE = "Ġ", "Ċ"
-_PROMPT = "The capital of France is"
-_ANSWER = f"{_SPACE}Paris"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+EMPTY_CACHE = (1, 3, 0, 64)
+PROMPT = (504, 3575, 282, 4649, 314)  # "The capital of France is"
 NEW_TOKENS = 32
+# In nats for each token. The model's own text has about 1, and random tokens have more than 10.
+MOST_SURPRISE = 2.5
+
+_GENAI = """
+import json, sys, onnxruntime_genai as genai
+
+model, prompt = genai.Model(sys.argv[1]), json.loads(sys.argv[2])
+settings = genai.GeneratorParams(model)
+settings.set_search_options(max_length=int(sys.argv[3]))
+generator = genai.Generator(model, settings)
+generator.append_tokens(prompt)
+while not generator.is_done():
+    generator.generate_next_token()
+print(json.dumps(generator.get_sequence(0).tolist()))
+"""
 
 
-def greedy(runner: Runner, folder: Path) -> list[str]:
-    """The tokens that follow the prompt."""
-    numbers: dict[str, int] = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
-    tokens = [numbers[word] for word in _PROMPT.replace(" ", f" {_SPACE}").split()]
-    sizes = json.loads((folder / "genai_config.json").read_bytes())["model"]["decoder"]
-    empty = np.zeros((1, sizes["num_key_value_heads"], 0, sizes["head_size"]), np.float32)
-    caches = dict.fromkeys(recipes.cache_names(recipes.outline(folder)), empty)
-    past = 0
+def _feeds(tokens: Sequence[int], past: int, caches: Values) -> Values:
+    mask = np.ones((1, len(tokens)), np.int64)
+    return {"input_ids": np.array([tokens[past:]], np.int64), "attention_mask": mask, **caches}
+
+
+def _empty_caches(folder: Path) -> Values:
+    return dict.fromkeys(recipes.cache_names(recipes.outline(folder)), np.zeros(EMPTY_CACHE, np.float32))
+
+
+def greedy(runner: Runner, folder: Path) -> list[int]:
+    """The prompt and the tokens that follow it."""
+    tokens, past, caches = list(PROMPT), 0, _empty_caches(folder)
     with runner.load(folder / recipes.MODEL) as session:
         for _ in range(NEW_TOKENS):
-            mask = np.ones((1, len(tokens)), np.int64)
-            outputs = session.run({"input_ids": np.array([tokens[past:]], np.int64), "attention_mask": mask, **caches})
+            outputs = session.run(_feeds(tokens, past, caches))
             past = len(tokens)
             tokens.append(int(outputs["logits"][0, -1].argmax()))
             caches = {name: outputs[name.replace("past_key_values", "present")] for name in caches}
-    words = {number: word for word, number in numbers.items()}
-    return [words[token] for token in tokens[-NEW_TOKENS:]]
+    return tokens
 
 
-def text(tokens: Sequence[str]) -> str:
-    return _PROMPT + "".join(tokens).replace(_SPACE, " ").replace(_NEWLINE, "\n")
+def greedy_by_genai(python: Path, folder: Path) -> list[int]:
+    """The same from onnxruntime-genai's runtime, which calls the wheel's C library."""
+    length = str(len(PROMPT) + NEW_TOKENS)
+    return list(json.loads(recipes.call(python, "-c", _GENAI, folder, json.dumps(PROMPT), length)))
 
 
-def is_sensible(tokens: Sequence[str]) -> bool:
-    """A broken kernel loses the answer, and a broken cache soon repeats a few tokens."""
-    return _ANSWER in tokens and len(set(tokens)) > len(tokens) // 3
+def surprise(runner: Runner, folder: Path, tokens: Sequence[int]) -> float:
+    """The mean negative log-likelihood of the new tokens under the model in `folder`."""
+    with runner.load(folder / recipes.MODEL) as session:
+        logits = session.run(_feeds(tokens[:-1], 0, _empty_caches(folder)), ["logits"])["logits"][0, -NEW_TOKENS:]
+    chosen = logits[np.arange(NEW_TOKENS), tokens[-NEW_TOKENS:]]
+    return float(np.mean(np.logaddexp.reduce(logits, axis=1) - chosen))
+
+
+def repeats_itself(tokens: Sequence[int]) -> bool:
+    """A loop of a few tokens surprises no model, and is what a broken cache gives."""
+    return len(set(tokens[-NEW_TOKENS:])) < NEW_TOKENS // 3
+
+
+def text(tokens: Sequence[int]) -> str:
+    vocabulary = json.loads(hub.download(SMOLLM, "tokenizer.json").read_bytes())["model"]["vocab"]
+    words = {number: word for word, number in vocabulary.items()}
+    # In a byte-level vocabulary, these stand for a space and a line break.
+    return "".join(words[token] for token in tokens).replace("Ġ", " ").replace("Ċ", "\n")

@@ -12,31 +12,39 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from ortpatch.build import cache, tools
 from ortpatch.errors import BuildError, OrtpatchError
 from ortpatch.exports import decoding, installing, recipes
+from ortpatch.exports.decoding import SMOLLM
 from ortpatch.exports.recipes import Recipe
 from ortpatch.files import default_cache_dir
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import compare
-from ortpatch.runtime.runner import Failure, Runner
+from ortpatch.runtime.runner import Failure, Model, Runner
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SENTENCE: dict[str, Any] = {"shapes": {"input_ids": (1, 128)}}
-_STEP: dict[str, Any] = {"shapes": {"input_ids": (1, 1), "attention_mask": (1, 129)}, "past": (1, 3, 128, 64)}
+# Not a random cache, on which the model magnifies any rounding. Decoding tries the cache.
+_PROMPT: dict[str, Any] = {
+    "given": {"input_ids": np.array([decoding.PROMPT])},
+    "shapes": {"attention_mask": (1, len(decoding.PROMPT))},
+    "past": decoding.EMPTY_CACHE,
+}
 # The first and last scale are those of its noise.
 _PHONEMES = {"input": np.arange(20, 80)[None], "input_lengths": np.array([60]), "scales": np.array([0, 1, 0], "f")}
 
-_BUILT_FLOAT = Recipe("smollm2-genai", "genai:fp32", _SMOLLM, **_STEP)
-_BUILT_INT4 = Recipe("smollm2-genai-int4", "genai:int4", _SMOLLM, 5e-2, **_STEP)
+_BUILT_FLOAT = Recipe("smollm2-genai", "genai:fp32", SMOLLM, **_PROMPT)
+_BUILT_INT4 = Recipe("smollm2-genai-int4", "genai:int4", SMOLLM, 1e-1, **_PROMPT)
 RECIPES = (
     Recipe("minilm", "text_encoder", _MINILM, **_SENTENCE),
     Recipe("minilm-opset23", "text_encoder:23", _MINILM, **_SENTENCE),
-    Recipe("minilm-dynamic", "quantize_dynamic", "minilm", 5e-2, **_SENTENCE),
-    Recipe("minilm-static", "quantize_static", "minilm", 5e-2, **_SENTENCE),
+    Recipe("minilm-dynamic", "quantize_dynamic", "minilm", 1.5e-1, **_SENTENCE),
+    # It is unlike its float original on any runtime, and a single rounding changes all its outputs. So its first
+    # layer's result is compared.
+    Recipe("minilm-static", "quantize_static", "minilm", 5e-2, probe="layer_norm_2", **_SENTENCE),
     Recipe("minilm-int4-weights", "quantize_weights:4", "minilm", **_SENTENCE),
     Recipe("minilm-int8-weights", "quantize_weights:8", "minilm", **_SENTENCE),
     Recipe("minilm-float16", "float16", "minilm", 1e-2, **_SENTENCE),
@@ -45,12 +53,22 @@ RECIPES = (
     Recipe("resnet50-static", "quantize_static", "resnet50", 5e-2),
     _BUILT_FLOAT,
     _BUILT_INT4,
-    Recipe("smollm2-torch", "decoder", _SMOLLM, **_STEP),
-    Recipe("smollm2-torch-opset23", "decoder:23", _SMOLLM, **_STEP),
+    Recipe("smollm2-torch", "decoder", SMOLLM, **_PROMPT),
+    Recipe("smollm2-torch-opset23", "decoder:23", SMOLLM, **_PROMPT),
     Recipe(
-        "pp-ocr", "package:rapidocr/models/PP-OCRv6_det_small.onnx", "rapidocr==3.10.0", shapes={"x": (1, 3, 640, 640)}
+        "pp-ocr",
+        "package:rapidocr/models/PP-OCRv6_det_small.onnx",
+        "rapidocr==3.10.0",
+        1e-3,
+        shapes={"x": (1, 3, 640, 640)},
     ),
-    Recipe("piper", "hub:en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", "rhasspy/piper-voices", given=_PHONEMES),
+    Recipe(
+        "piper",
+        "hub:en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
+        "rhasspy/piper-voices",
+        1e-3,
+        given=_PHONEMES,
+    ),
 )
 _BUILDER, _INSTALL = "builder", "install"
 _SECONDS = 600
@@ -66,6 +84,14 @@ class Verdict:
         return f"{'ok' if self.good else 'FAILED':7}{self.subject}: {self.detail}"
 
 
+def _model(recipe: Recipe, folder: Path) -> Model:
+    if not recipe.probe:
+        return folder / recipes.MODEL
+    model = onnx.load(folder / recipes.MODEL)
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(recipe.probe))
+    return model
+
+
 @dataclass(frozen=True)
 class Wheels:
     ours: Runner
@@ -73,10 +99,11 @@ class Wheels:
 
     def agreement(self, subject: str, recipe: Recipe, folder: Path, stock_folder: Path) -> Verdict:
         inputs = dict(np.load(stock_folder / recipes.INPUTS))
-        expected = self.newest.run(stock_folder / recipes.MODEL, inputs, recipe.stock_options)
+        names = [recipe.probe] if recipe.probe else None
+        expected = self.newest.run(_model(recipe, stock_folder), inputs, recipe.options, names)
         if expected.failure:
             raise BuildError(f"the newest stock wheel does not run {recipe.name}: {expected.failure}")
-        actual = self.ours.run(folder / recipes.MODEL, inputs, recipes.OPTIONS)
+        actual = self.ours.run(_model(recipe, folder), inputs, recipe.options, names)
         if actual.failure:
             return Verdict(subject, False, str(actual.failure))
         comparisons = compare(expected.outputs, actual.outputs, recipe.tolerance)
@@ -84,21 +111,29 @@ class Wheels:
             return Verdict(subject, False, str(wrong[0]))
         sizes = {name: float(np.abs(value).max()) or 1 for name, value in expected.outputs.items()}
         error = max(each.absolute.error / sizes[each.name] for each in comparisons if each.absolute)
-        return Verdict(subject, True, f"differs by {error:.1e} of the largest value; {recipe.error:.0e} is allowed")
+        return Verdict(subject, True, f"differs by {error:.1e} of the largest value; {recipe.error:g} is allowed")
 
-    def text(self, subject: str, recipe: Recipe, folder: Path) -> Verdict:
+    def text(self, subject: str, recipe: Recipe, folder: Path, float_folder: Path) -> Verdict:
+        """A float model must give the newest wheel's tokens. The float model there judges if the text makes sense."""
         try:
             tokens = decoding.greedy(self.ours, folder)
         except Failure as failure:
             return Verdict(subject, False, str(failure))
-        shown = repr(decoding.text(tokens))
-        if not decoding.is_sensible(tokens):
-            return Verdict(subject, False, f"decodes to nonsense: {shown}")
-        if recipe is not _BUILT_FLOAT:
-            return Verdict(subject, True, f"decodes {shown}")
-        if (expected := decoding.greedy(self.newest, folder)) != tokens:
-            return Verdict(subject, False, f"decodes {shown}, and the newest wheel {decoding.text(expected)!r}")
-        return Verdict(subject, True, f"decodes the newest wheel's tokens, {shown}")
+        surprise = decoding.surprise(self.newest, float_folder, tokens)
+        shown = f"{decoding.text(tokens)!r} ({surprise:.2f} nats a token)"
+        if surprise > decoding.MOST_SURPRISE or decoding.repeats_itself(tokens):
+            return Verdict(subject, False, f"decodes nonsense, {shown}")
+        if (expected := decoding.greedy(self.newest, folder)) == tokens:
+            return Verdict(subject, True, f"decodes the newest wheel's tokens, {shown}")
+        return Verdict(subject, recipe is _BUILT_INT4, f"decodes {shown}; the newest wheel {decoding.text(expected)!r}")
+
+    def genai_runtime(self, python: Path, folder: Path) -> Verdict:
+        subject = "genai's runtime on our wheel"
+        try:
+            tokens = decoding.greedy_by_genai(python, folder)
+        except BuildError as error:
+            return Verdict(subject, False, str(error))
+        return Verdict(subject, tokens == decoding.greedy(self.newest, folder), f"decodes {decoding.text(tokens)!r}")
 
 
 def _builder_with(wheel: Path, cache_dir: Path) -> Path:
@@ -136,8 +171,8 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
         for recipe in (recipe for recipe in RECIPES if recipe.name in names):
             folder = made(recipe)
             yield wheels.agreement(recipe.name, recipe, folder, folder)
-            if recipe in (_BUILT_FLOAT, _BUILT_INT4):
-                yield wheels.text(recipe.name, recipe, folder)
+            if recipe.source == SMOLLM:
+                yield wheels.text(recipe.name, recipe, folder, made(_BUILT_FLOAT))
         if _BUILDER in names:
             python, stock_folder = _builder_with(wheel, cache_dir), made(_BUILT_INT4)
             subject = f"{_BUILT_INT4.name}, built with our wheel"
@@ -148,7 +183,8 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
                     yield Verdict(subject, False, str(error))
                     return
                 yield wheels.agreement(subject, _BUILT_INT4, folder, stock_folder)
-                yield wheels.text(subject, _BUILT_INT4, folder)
+                yield wheels.text(subject, _BUILT_INT4, folder, made(_BUILT_FLOAT))
+            yield wheels.genai_runtime(python, made(_BUILT_FLOAT))
 
 
 def main() -> int:

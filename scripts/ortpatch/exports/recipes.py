@@ -26,9 +26,6 @@ EXPORTERS = ("onnx==1.24.0", "onnxscript==0.7.2", "torch==2.13.0", "transformers
 SCRIPT = Path(child.__file__).with_name("exporters.py")
 MODEL, INPUTS = "model.onnx", "inputs.npz"
 
-# Without VNNI, x86's fast int8 kernels saturate, and then two right runtimes need not agree.
-OPTIONS = Options(config={"session.x64quantprecision": "1"})
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -40,15 +37,16 @@ class Recipe:
     shapes: Shapes = field(default_factory=dict)
     past: tuple[int, ...] = ()  # For a decoder: the shape of each past key and value.
     given: Mapping[str, Any] = field(default_factory=dict)
+    probe: str | None = None  # A tensor to compare in place of the outputs.
 
     @property
     def tolerance(self) -> Tolerance:
         return Tolerance(0, self.error, scaled=True)
 
     @property
-    def stock_options(self) -> Options:
-        """With OPTIONS, 1.32.0 fails to load a Q/DQ model. Unoptimized it computes in float, and cannot saturate."""
-        return Options("none") if self.steps == "quantize_static" else OPTIONS
+    def options(self) -> Options:
+        """Without VNNI, x86's int8 kernels saturate. That moves a dynamically quantized model by several percent."""
+        return Options(config={"session.x64quantprecision": "1"} if self.steps == "quantize_dynamic" else {})
 
     def inputs(self, model: onnx.ModelProto) -> Values:
         return seeded_inputs(model, {**self.shapes, **dict.fromkeys(cache_names(model), self.past)}, given=self.given)

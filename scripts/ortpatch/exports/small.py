@@ -18,7 +18,7 @@ from ortpatch.exports.recipes import Recipe
 from ortpatch.files import default_cache_dir, project_root
 from ortpatch.models.graphs import all_nodes
 from ortpatch.progress import say
-from ortpatch.runtime.runner import Runner
+from ortpatch.runtime.runner import Options, Runner
 
 FOLDER = project_root() / "ort_tests/graph/exports"
 EXPECTED = "expected."  # The prefix of an output's name in the .npz file.
@@ -111,7 +111,8 @@ def _write(recipe: Recipe, scratch: Path, python: Path, runner: Runner) -> None:
         recipes.call(python, recipes.SCRIPT, steps, json.dumps(settings), scratch / recipe.source)
     model = _without_origins(onnx.load(recipes.make(recipe, scratch, python) / recipes.MODEL))
     inputs = recipe.inputs(model)
-    result = runner.run(model, inputs, recipe.stock_options)
+    # Unoptimized, a Q/DQ model is computed in float, and gives the same on every processor.
+    result = runner.run(model, inputs, Options("none") if recipe.steps == "quantize_static" else recipe.options)
     if result.failure:
         raise BuildError(f"the newest stock wheel does not run {recipe.name}: {result.failure}")
     onnx.save(model, FOLDER / f"{recipe.name}.onnx")
