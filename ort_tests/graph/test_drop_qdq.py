@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from support.graphs import Array, nodes, op_counts, parse, random
+from support.opsets import NEWEST, opsets_and_newest
 from support.sessions import assert_valid
 
 SHAPE = (2, 3, 9, 8)
@@ -12,7 +13,7 @@ POOL = "kernel_shape = [2, 2], strides = [2, 2]"
 SCALE = np.float32(0.05)
 
 both_types = pytest.mark.parametrize("dtype", ["uint8", "int8"])
-newest_opsets = pytest.mark.parametrize("opset", [21, 22])
+newest_opsets = opsets_and_newest(21, 22)
 
 
 def pool_model(
@@ -47,12 +48,12 @@ def steps(model: onnx.ModelProto) -> list[str]:
 
 
 @both_types
-@pytest.mark.parametrize("opset", range(12, 23))
+@pytest.mark.parametrize("opset", range(12, NEWEST + 1))
 def test_maxpool_runs_quantized(opset: int, dtype: str) -> None:
     assert steps(assert_valid(pool_model(opset, dtype), pixels(dtype))) == ["MaxPool"]
 
 
-@pytest.mark.parametrize("opset", [12, 22])
+@opsets_and_newest(12, 22)
 @pytest.mark.parametrize(
     "pool",
     [
@@ -72,12 +73,12 @@ def test_attributes_do_not_block_the_drop(opset: int, pool: str) -> None:
 
 @pytest.mark.parametrize("shape", [(2, 3, 9), (2, 3, 4, 5, 6)], ids=["1d", "3d"])
 def test_other_ranks_run_quantized(shape: tuple[int, ...]) -> None:
-    model = pool_model(22, pool=f"kernel_shape = {[2] * (len(shape) - 2)}", rank=len(shape))
+    model = pool_model(NEWEST, pool=f"kernel_shape = {[2] * (len(shape) - 2)}", rank=len(shape))
     assert steps(assert_valid(model, pixels(shape=shape))) == ["MaxPool"]
 
 
 def test_an_unnamed_indices_output_does_not_block_the_drop() -> None:
-    model = pool_model(22)
+    model = pool_model(NEWEST)
     nodes(model, "MaxPool")[0].output.append("")
     assert steps(assert_valid(model, pixels())) == ["MaxPool"]
 
@@ -87,7 +88,7 @@ def test_an_unnamed_indices_output_does_not_block_the_drop() -> None:
 )
 @pytest.mark.parametrize("zero", [0, 7])
 def test_an_absent_zero_point_is_zero(zero: int, without: list[str]) -> None:
-    model = pool_model(22, zero=np.uint8(zero), out_zero=np.uint8(zero))
+    model = pool_model(NEWEST, zero=np.uint8(zero), out_zero=np.uint8(zero))
     for node in nodes(model, *without):
         del node.input[2]
     assert conversions(assert_valid(model, pixels())) == (2 if zero and len(without) == 1 else 0)
@@ -103,11 +104,11 @@ def test_the_drop_reaches_subgraphs() -> None:
             }},
             else_branch = keep () => (uint8[?, ?, ?, ?] same) {{ same = Identity (x) }}>
     }}"""
-    model = parse(graph, 22, scale=SCALE, zero=np.uint8(7))
+    model = parse(graph, NEWEST, scale=SCALE, zero=np.uint8(7))
     assert conversions(assert_valid(model, {**pixels(), "which": np.array(True)})) == 0
 
 
-@pytest.mark.parametrize("opset", [12, 21, 22])
+@opsets_and_newest(12, 21, 22)
 def test_dequantize_moves_behind_maxpool(opset: int) -> None:
     graph = f"""g (uint8[2, 3, 9, 8] x) => (float[2, 3, 2, 2] y) {{
         real = DequantizeLinear (x, scale, zero)
@@ -118,7 +119,7 @@ def test_dequantize_moves_behind_maxpool(opset: int) -> None:
     assert steps(optimized) == ["MaxPool", "MaxPool", "DequantizeLinear"]
 
 
-@pytest.mark.parametrize("opset", [12, 21, 22])
+@opsets_and_newest(12, 21, 22)
 def test_quantize_moves_before_maxpool(opset: int) -> None:
     graph = f"""g (float[2, 3, 9, 8] x) => (uint8[2, 3, 4, 4] y) {{
         pooled = MaxPool <{POOL}> (x)
@@ -179,6 +180,22 @@ def test_kept_for_types_with_no_maxpool_kernel(opset: int, element: str) -> None
     model = parse(graph, opset, scale=np.float32(0.25))
     model.graph.initializer.append(onnx.helper.make_tensor("zero", getattr(onnx.TensorProto, element), [], [3]))
     assert conversions(assert_valid(model, {"x": random(SHAPE)})) == 4
+
+
+@opsets_and_newest(19, 22)
+@pytest.mark.parametrize("move", ["Expand (real, sizes)", "Tile (real, sizes)", "Gather (real, sizes)"])
+def test_kept_for_float8(opset: int, move: str) -> None:
+    """These operators have no revision that takes float8."""
+    graph = f"""g (float[3, 1] x) => (float[?, ?] y) {{
+        codes = QuantizeLinear (x, scale, zero)
+        real = DequantizeLinear (codes, scale, zero)
+        moved = {move}
+        moved_codes = QuantizeLinear (moved, scale, zero)
+        y = DequantizeLinear (moved_codes, scale, zero)
+    }}"""
+    model = parse(graph, opset, scale=SCALE, sizes=np.array([1, 2]))
+    model.graph.initializer.append(onnx.helper.make_tensor("zero", onnx.TensorProto.FLOAT8E4M3FN, [], [0]))
+    assert_valid(model, {"x": random((3, 1))})
 
 
 @newest_opsets

@@ -10,6 +10,7 @@ import pytest
 from support import cpu, silu
 from support.cost import measure
 from support.graphs import Array, nodes, op_counts, parse, random
+from support.opsets import NEWEST
 from support.sessions import assert_same, assert_valid, run, session
 
 PASS = "Float16Promotion"
@@ -25,7 +26,7 @@ CONSTANTS = {
 }
 
 
-def small(body: str, outputs: str = f"{TENSOR} y", opset: int = 21) -> onnx.ModelProto:
+def small(body: str, outputs: str = f"{TENSOR} y", opset: int = NEWEST) -> onnx.ModelProto:
     used = set(body.replace(",", " ").replace("(", " ").replace(")", " ").split())
     constants = {name: value for name, value in CONSTANTS.items() if name in used}
     return parse(f"g ({TENSOR} x) => ({outputs}) {{ {body} }}", opset, **constants)
@@ -57,7 +58,7 @@ def test_a_conv_takes_its_activation() -> None:
 def test_an_operator_with_a_function_body_costs_no_more_than_in_float(op: str) -> None:
     model = small(f"y = {op} (x)")
     valid(model)
-    in_float = parse(f"g (float[4, 8] x) => (float[4, 8] y) {{ y = {op} (x) }}")
+    in_float = parse(f"g (float[4, 8] x) => (float[4, 8] y) {{ y = {op} (x) }}", NEWEST)
     assert measure(model, FEEDS).launches <= measure(in_float, {"x": FEEDS["x"].astype(np.float32)}).launches + 2
 
 

@@ -10,11 +10,12 @@ from onnx import TensorProto
 
 from ortpatch.catalog import classifiers, detector, gqa
 from ortpatch.catalog.fusions import FUSIONS
-from ortpatch.catalog.fusions.fusion import OPSETS, Fusion
+from ortpatch.catalog.fusions.fusion import Fusion
 from ortpatch.catalog.fusions.sketch import Drawing, Sketch, draw
 from support.cpu import has_float16_arithmetic
 from support.fusions import at_every_opset
 from support.graphs import attribute, nodes, op_counts, parse, random
+from support.opsets import NEWEST, opsets_and_newest
 from support.sessions import assert_same, assert_valid, optimize, run
 
 # A fusion moves the places where values are rounded to float16.
@@ -51,7 +52,7 @@ def weight_bytes(model: onnx.ModelProto) -> int:
     return sum(onnx.numpy_helper.to_array(weight).nbytes for weight in model.graph.initializer)
 
 
-def checked(drawing: Drawing, opset: int = OPSETS[-1], **options: Any) -> onnx.ModelProto:
+def checked(drawing: Drawing, opset: int = NEWEST, **options: Any) -> onnx.ModelProto:
     example = draw(drawing, opset, "float16")
     # ARM's float16 pools are in this domain. ORT does not add it to a saved model, and the checker wants it.
     example.model.opset_import.append(onnx.helper.make_opsetid("com.ms.internal.nhwc", min(opset, 21)))
@@ -76,11 +77,12 @@ def test_gets_the_fusions_of_its_float32_twin(fusion: Fusion, opset: int) -> Non
 
 
 @pytest.mark.native
+@opsets_and_newest(22)
 @pytest.mark.parametrize(
     "build", [classifiers.efficientnet_b0, classifiers.mobilenet_v3, classifiers.resnet18, detector.yolov8n]
 )
-def test_a_whole_network(build: Any) -> None:
-    model, twin = build("float16", size=64), build("float32", size=64)
+def test_a_whole_network(build: Any, opset: int) -> None:
+    model, twin = build("float16", opset, size=64), build("float32", opset, size=64)
     x = random((1, 3, 64, 64), np.float16)
     optimized = optimize(model)
     (actual,), (expected,) = run(model, {"x": x}), run(twin, {"x": x.astype(np.float32)})
@@ -146,6 +148,17 @@ def test_quantizers_keep_float16() -> None:
     assert reads_float16(optimized, "DequantizeLinear", "QuantizeLinear")
 
 
+def test_a_weight_that_names_its_output_type_fuses() -> None:
+    def drawing(g: Sketch) -> str:
+        codes = g.random.integers(-8, 8, 32 * 4).tolist()
+        g.graph.initializer.append(onnx.helper.make_tensor("codes", TensorProto.INT4, [32, 4], codes))
+        form = {"axis": 0, "block_size": 16, "output_dtype": TensorProto.FLOAT16}
+        return g("MatMul", g.input(3, 32), g("DequantizeLinear", "codes", g.weight(2, 4, scale=0.1), **form))
+
+    optimized = checked(drawing, 23, config={"session.qdq_matmulnbits_accuracy_level": "1"})
+    assert without_casts(optimized) == {"MatMulNBits": 1}
+
+
 @pytest.mark.parametrize("widened_again", [False, True])
 def test_a_cast_of_the_model_keeps_its_rounding(widened_again: bool) -> None:
     x = np.array([1.0003, 2049.0, 1e-9, 7e4], np.float32)
@@ -156,7 +169,7 @@ def test_a_cast_of_the_model_keeps_its_rounding(widened_again: bool) -> None:
             return g("Neg", g("Cast", narrow, to=TensorProto.FLOAT))
         return g("Cast", g("Neg", narrow), to=TensorProto.FLOAT)
 
-    example = draw(drawing, OPSETS[-1], "float16")
+    example = draw(drawing, NEWEST, "float16")
     assert_same(run(example.model, example.feeds), [np.array([-1, -2048, 0, -np.inf], np.float32)])
 
 

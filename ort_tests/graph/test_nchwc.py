@@ -16,6 +16,7 @@ from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Runner
 from support.cpu import IS_ARM
 from support.graphs import attribute, nodes, op_counts, random
+from support.opsets import NEWEST, opsets_and_newest
 from support.sessions import assert_valid, optimize, run
 
 pytestmark = pytest.mark.skipif(IS_ARM, reason="only x86 has the NCHWc layout")
@@ -46,7 +47,7 @@ def stem(g: Sketch, channels: int, batch: int | str = 1) -> str:
     return g.conv(g.input(batch, 3, 5, 7), 3, channels)
 
 
-def checked(drawing: Drawing, opset: int = 22) -> onnx.ModelProto:
+def checked(drawing: Drawing, opset: int = NEWEST) -> onnx.ModelProto:
     example = draw(drawing, opset)
     return assert_valid(example.model, example.feeds, tolerance=1e-4)
 
@@ -86,7 +87,7 @@ def test_what_is_not_finite_at_zero_does_not_spoil_the_padding_channels(op_type:
     checked(drawing)
 
 
-@pytest.mark.parametrize("opset", [14, 18, 22])
+@opsets_and_newest(14, 18, 22)
 @pytest.mark.parametrize("form", ["first", "dense", "pointwise", "depthwise", "strided"])
 @pytest.mark.parametrize("kind", EPILOGUES)
 def test_the_conv_applies_the_activation(kind: str, form: str, opset: int) -> None:
@@ -109,7 +110,7 @@ def test_the_conv_applies_the_activation(kind: str, form: str, opset: int) -> No
 
 @pytest.mark.parametrize("kind", EPILOGUES)
 def test_the_epilogue_on_several_threads_and_far_from_zero(kind: str) -> None:
-    g = Sketch(22)
+    g = Sketch(NEWEST)
     x = g.input(3, 3, 33, 37, values=random((3, 3, 33, 37), scale=60))
     example = g.finish(act(g, g.conv(x, 3, 72), kind))
     optimized = assert_valid(example.model, example.feeds, tolerance=2e-4, intra_op_num_threads=3)
@@ -148,11 +149,31 @@ def test_a_second_activation_does_not_replace_the_first(kind: str) -> None:
     assert_blocked(checked(lambda g: g.conv(act(g, act(g, act(g, stem(g, 16), "Tanh"), kind), kind), 16, 16)))
 
 
+@pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("image", [(1, 4), (4, 1), (1, 1)], ids=str)
+def test_a_window_that_is_larger_than_the_image(op_type: str, image: tuple[int, int]) -> None:
+    example = draw(lambda g: g(op_type, g.input(1, 16, *image), kernel_shape=[2, 2]), NEWEST)
+    with Runner() as child:  # The fault is a crash.
+        result = child.run(example.model, example.feeds)
+    assert not result.failure
+    assert [value.shape for value in result.outputs.values()] == [(1, 16, image[0] - 1, image[1] - 1)]
+
+
 def test_a_quick_gelu_that_the_model_contains() -> None:
     def drawing(g: Sketch) -> str:
         return g.conv(g.declare(g("QuickGelu", stem(g, 16), domain=CONTRIB), 1, 16, 5, 7), 16, 16)
 
     optimized = checked(drawing)
+    assert_blocked(optimized)
+    assert epilogues(optimized) == [b"QuickGelu"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("opset", [24, 29])
+@pytest.mark.parametrize("form", [{}, {"alpha": -0.375}], ids=["default", "alpha"])
+def test_the_conv_applies_swish(form: dict[str, float], opset: int, dtype: str) -> None:
+    example = draw(lambda g: g.conv(g("Swish", stem(g, 24), **form), 24, 16), opset, dtype)
+    optimized = assert_valid(example.model, example.feeds, tolerance=1e-4 if dtype == "float32" else 1e-2)
     assert_blocked(optimized)
     assert epilogues(optimized) == [b"QuickGelu"]
 
@@ -265,7 +286,7 @@ def yolo_block(first: int, second: int, batch: int = 2, **split: Any) -> Drawing
         (13, (16, 16), {"axis": 1}),
         (18, (16, 16), {"axis": 1, "num_outputs": 2}),
         (22, (16, 32), {}),
-        (22, (16, 32), {"axis": -3, "split": [16, 32]}),
+        (NEWEST, (16, 32), {"axis": -3, "split": [16, 32]}),
     ],
     ids=str,
 )

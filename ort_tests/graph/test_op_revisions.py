@@ -1,7 +1,7 @@
 """The optimizer's table of operator revisions agrees with the schemas that the wheel was built with."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from onnxruntime.capi import _pybind_state
 
 pytestmark = [pytest.mark.internal, pytest.mark.native]
 
-PATCH = Path(__file__).parents[2] / "patches/opset/revision-table.patch"
+PATCHES = Path(__file__).parents[2] / "patches"
 FIRST_CLASSIFIED_OPSET = 13
 # ORT registered this in ONNX's domain before ONNX had the operator.
 ORT_OWN = ("LayerNormalization", 1)
@@ -20,9 +20,14 @@ Revision = tuple[str, int]
 
 @pytest.fixture(scope="module")
 def table() -> list[tuple[str, Revision]]:
-    lines = re.findall(r"^\+(SAME_AS_PREVIOUS|DIFFERS)\((\w+), (\d+)\)", PATCH.read_text(encoding="utf-8"), re.M)
-    assert lines, f"no table in {PATCH}"
-    return [(kind, (name, int(opset))) for kind, name, opset in lines]
+    """The rows that some patch adds and none removes."""
+    rows: Counter[tuple[str, Revision]] = Counter()
+    for patch in PATCHES.rglob("*.patch"):
+        text = patch.read_text(encoding="utf-8", errors="replace")
+        for sign, kind, name, opset in re.findall(r"^([-+])(SAME_AS_PREVIOUS|DIFFERS)\((\w+), (\d+)\)", text, re.M):
+            rows[kind, (name, int(opset))] += 1 if sign == "+" else -1
+    assert rows, f"no table in {PATCHES}"
+    return list(rows.elements())
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +70,9 @@ def test_revisions_called_the_same_differ_only_in_types(
     assert [revision for revision, (old, new) in same.items() if signature(old) != signature(new)] == []
 
 
-@pytest.mark.parametrize("revision", [("Resize", 19), ("Softmax", 13), ("Pad", 19)], ids=str)
+@pytest.mark.parametrize(
+    "revision", [("Resize", 19), ("Softmax", 13), ("Pad", 19), ("Mod", 28), ("BitShift", 28), ("Gemm", 29)], ids=str
+)
 def test_a_new_meaning_is_not_called_the_same(revision: Revision, table: list[tuple[str, Revision]]) -> None:
-    """A schema does not show these: a new value of a string attribute, or a new meaning of `axis`."""
+    """A schema does not show these: a new value of an attribute, a new meaning of `axis`, or operands of a new kind."""
     assert ("DIFFERS", revision) in table

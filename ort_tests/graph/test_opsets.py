@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 import pytest
 from onnx import TensorProto
+from onnxruntime.capi import _pybind_state
 
-from ortpatch.catalog import gqa
-from ortpatch.catalog.fusions import FUSIONS
+from ortpatch.catalog import fusions, gqa
 from ortpatch.catalog.fusions.attention import Bert, DistilBert
 from ortpatch.catalog.fusions.cleanup import dimension, reshape
-from ortpatch.catalog.fusions.fusion import OPSETS, Fusion
+from ortpatch.catalog.fusions.fusion import Fusion
 from ortpatch.catalog.fusions.sketch import Drawing, Operand, Sketch, draw
+from ortpatch.catalog.opsets import NEWEST_OPSET, ir_version
 from support.fusions import PLAIN_LAYOUT, assert_fused, at_every_opset
 from support.graphs import op_counts
+from support.opsets import NEWEST, opsets_and_newest, opsets_from
 from support.sessions import assert_valid, optimize, session
 
+FUSIONS = [fusion for fusion in fusions.FUSIONS if fusion.since <= NEWEST]
 each_fusion = pytest.mark.parametrize("fusion", FUSIONS, ids=lambda fusion: fusion.name)
 
 # Passes with no entry in the catalog, and why they need none.
@@ -29,6 +32,7 @@ NOT_IN_CATALOG = {
     "RocmBlasAltImpl": "for other providers",
     "FreeDimensionOverrideTransformer": "matches no operator",
     "CastFloat16Transformer": "not an optimization",
+    "BFloat16Fallback": "not an optimization",
     "MemcpyTransformer": "not an optimization",
     "RemoveDuplicateCastTransformer": "not an optimization",
     "Level1_RuleBasedTransformer": "its rules are listed one by one",
@@ -45,6 +49,11 @@ def instances(optimizer: str) -> list[str]:
     return [optimizer + suffix for suffix in ("", "L1", "L2", "_CPUExecutionProvider")]
 
 
+def test_the_sweeps_reach_the_newest_opset() -> None:
+    schemas = _pybind_state.get_all_operator_schema()
+    assert NEWEST == NEWEST_OPSET == max(schema.since_version for schema in schemas if schema.domain == "")
+
+
 @pytest.mark.parametrize(("fusion", "opset"), at_every_opset(FUSIONS))
 def test_fuses_and_keeps_the_result(fusion: Fusion, opset: int) -> None:
     example = fusion.example(opset)
@@ -58,8 +67,9 @@ def test_fuses_and_keeps_the_result(fusion: Fusion, opset: int) -> None:
 @pytest.mark.native
 @each_fusion
 def test_never_worse_than_at_a_lower_opset(fusion: Fusion) -> None:
-    graphs = {opset: op_counts(optimize(fusion.example(opset).model, config=fusion.config)) for opset in fusion.opsets}
-    for opset in fusion.opsets[1:]:
+    opsets = range(fusion.since, NEWEST + 1)
+    graphs = {opset: op_counts(optimize(fusion.example(opset).model, config=fusion.config)) for opset in opsets}
+    for opset in opsets[1:]:
         assert graphs[opset].total() <= graphs[opset - 1].total(), (opset, graphs[opset], graphs[opset - 1])
         # An x86 Conv that left the blocked layout is slower, in fewer nodes.
         assert bool(graphs[opset]["ReorderOutput"]) >= bool(graphs[opset - 1]["ReorderOutput"]), opset
@@ -70,7 +80,7 @@ def test_never_worse_than_at_a_lower_opset(fusion: Fusion) -> None:
     "fusion", [f for f in FUSIONS if f.optimizer not in {*HAVE_A_STAND_IN, *PLAIN_LAYOUT}], ids=lambda f: f.name
 )
 def test_the_named_pass_does_the_work(fusion: Fusion) -> None:
-    model = fusion.example(OPSETS[-1]).model
+    model = fusion.example(NEWEST).model
     with_it, without = (
         op_counts(optimize(model, config=fusion.config, disabled=[*PLAIN_LAYOUT, *disabled]))
         for disabled in ([], instances(fusion.optimizer))
@@ -79,23 +89,18 @@ def test_the_named_pass_does_the_work(fusion: Fusion) -> None:
 
 
 def test_the_catalog_covers_every_pass(capfd: pytest.CaptureFixture[str]) -> None:
-    session(FUSIONS[0].example(OPSETS[-1]).model, log_severity_level=1)
+    session(FUSIONS[0].example(NEWEST).model, log_severity_level=1)
     applied = set(re.findall(r"GraphTransformer (\w+) modified", capfd.readouterr().err))
     assert "ConstantFolding" in applied
     covered = {name for fusion in FUSIONS for name in instances(fusion.optimizer)}
     assert applied - covered - set(NOT_IN_CATALOG) == set()
 
 
-def opsets_from(first: int) -> pytest.MarkDecorator:
-    opsets = [pytest.param(opset, marks=pytest.mark.native) for opset in range(first, OPSETS[-1])]
-    return pytest.mark.parametrize("opset", [*opsets, OPSETS[-1]])
-
-
 @opsets_from(13)
 def test_group_query_attention_fuses(opset: int) -> None:
     layer = gqa.Layer(hidden=32, heads=2, kv_heads=1, head_size=16)
     model = gqa.layer_model(layer)
-    model.opset_import[0].version = opset
+    model.opset_import[0].version, model.ir_version = opset, ir_version(opset)
     counts = op_counts(assert_valid(model, gqa.layer_feeds(layer, 1, 3), tolerance=1e-4))
     assert (counts["GroupQueryAttention"], counts["RotaryEmbedding"]) == (1, 0)
 
@@ -188,9 +193,10 @@ def test_quantized_average_pool_attributes(form: str, opset: int) -> None:
     checked(drawing, opset, tolerance=float(step))
 
 
+@opsets_and_newest(22)
 @pytest.mark.parametrize("op_type", ["AveragePool", "MaxPool"])
 @pytest.mark.parametrize("from_pad", [False, True])
-def test_a_pool_window_that_starts_in_the_end_padding(from_pad: bool, op_type: str) -> None:
+def test_a_pool_window_that_starts_in_the_end_padding(from_pad: bool, op_type: str, opset: int) -> None:
     """It is dropped if the padding is the pool's own, and kept if it comes from a Pad."""
 
     def step(g: Sketch, x: str) -> str:
@@ -199,7 +205,7 @@ def test_a_pool_window_that_starts_in_the_end_padding(from_pad: bool, op_type: s
             return g(op_type, g("Pad", g("Relu", x), [0, 0, 0, 0, 0, 0, 1, 1]), **form)
         return g(op_type, x, pads=[0, 0, 1, 1], **form)
 
-    checked(between_convs(step), 22)
+    checked(between_convs(step), opset)
 
 
 @opsets_from(18)

@@ -7,6 +7,7 @@ import pytest
 from support import cpu, silu
 from support.cost import measure
 from support.graphs import Array, attribute, nodes, op_counts, parse, random, type_name
+from support.opsets import opsets_and_newest
 from support.sessions import assert_valid
 
 both_types = pytest.mark.parametrize("dtype", ["float16", "float32"])
@@ -29,7 +30,7 @@ def only_alpha(model: onnx.ModelProto) -> float:
 
 
 @both_types
-@pytest.mark.parametrize("opset", [7, 13, 22])
+@opsets_and_newest(7, 13, 22)
 @pytest.mark.parametrize("operands", ["x, gate", "gate, x"])
 def test_silu_is_one_kernel(dtype: str, opset: int, operands: str) -> None:
     model = elementwise(dtype, f"gate = Sigmoid (x) y = Mul ({operands})", opset)
@@ -156,7 +157,7 @@ def test_transposes_cancel_through_quick_gelu(dtype: str) -> None:
 
 
 @pytest.mark.skipif(not cpu.has_float16_arithmetic(), reason="float16 Convs run in float32 on this CPU")
-@pytest.mark.parametrize("opset", [17, 22])
+@opsets_and_newest(17, 22)
 @pytest.mark.parametrize("steps", ["conv silu conv silu conv silu", "conv silu conv gelu conv"])
 def test_conv_chain_stays_float16_and_channels_last(opset: int, steps: str) -> None:
     # The unoptimized Conv adds up in float16 too, but in another order.

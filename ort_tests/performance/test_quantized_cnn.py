@@ -1,8 +1,9 @@
-"""An int8 CNN does the same work at opset 22 as at 21."""
+"""An int8 CNN does the same work at every later opset as at 21."""
 
 from ortpatch.catalog.quantized import int8_cnn
 from support.cost import Cost, measure
 from support.graphs import random
+from support.opsets import opsets_from
 
 SIZE = 32
 
@@ -13,6 +14,11 @@ def cost(opset: int) -> Cost:
 
 def test_opset_22_costs_what_opset_21_does() -> None:
     assert cost(22) == cost(21)
+
+
+@opsets_from(22)
+def test_no_later_opset_costs_more(opset: int) -> None:
+    assert cost(opset) == cost(21)
 
 
 def test_values_stay_quantized_from_end_to_end() -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from support import cpu, silu
 from support.cost import Cost, measure
+from support.opsets import opsets_and_newest
 
 TENSOR_BYTES = silu.feeds()["x"].nbytes
 
@@ -28,7 +29,7 @@ def test_each_fusion_saves_a_launch_and_a_tensor(steps: str) -> None:
 
 
 @pytest.mark.skipif(not cpu.has_float16_arithmetic(), reason="float16 Convs run in float32 on this CPU")
-@pytest.mark.parametrize("opset", [17, 22])
+@opsets_and_newest(17, 22)
 def test_a_conv_chain_writes_one_float16_tensor_a_step(opset: int) -> None:
     cost = measure(silu.chain("conv silu conv silu conv silu", opset), silu.feeds())
     assert cost == Cost(Counter(NhwcFusedConv=3, QuickGelu=3, Transpose=2), 7 * TENSOR_BYTES)

@@ -6,7 +6,8 @@ from typing import Any
 
 import pytest
 
-from ortpatch.catalog.fusions.fusion import OPSETS, Fusion
+from ortpatch.catalog.fusions.fusion import Fusion
+from support.opsets import NEWEST, marks
 
 PLAIN_LAYOUT = ["NchwcTransformer"]
 """With these passes disabled, a float32 graph comes out the same on every CPU."""
@@ -15,11 +16,10 @@ PLAIN_LAYOUT = ["NchwcTransformer"]
 def at_every_opset(fusions: Iterable[Fusion]) -> list[Any]:
     """Pairs of a fusion and an opset. Only the newest opset runs under emulation."""
     return [
-        pytest.param(
-            fusion, opset, id=f"{fusion.name}-{opset}", marks=() if opset == OPSETS[-1] else pytest.mark.native
-        )
+        pytest.param(fusion, opset, id=f"{fusion.name}-{opset}", marks=marks(opset))
         for fusion in fusions
         for opset in fusion.opsets
+        if opset <= NEWEST
     ]
 
 

@@ -9,12 +9,15 @@ import onnx
 import onnx.parser
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ortpatch.catalog.opsets import ir_version
+
 Array = NDArray[Any]
 
 
 def parse(graph: str, opset: int = 21, **constants: Array | np.generic) -> onnx.ModelProto:
     """A model from a graph in ONNX's text syntax. Each keyword becomes an initializer."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1]> {graph}')
+    header = f'<ir_version: {ir_version(opset)}, opset_import: ["" : {opset}, "com.microsoft" : 1]>'
+    model = onnx.parser.parse_model(f"{header} {graph}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items())
     return model
 
@@ -30,7 +33,8 @@ def random(shape: ArrayLike, dtype: DTypeLike = np.float32, scale: float = 1.0, 
     generator, size, kind = np.random.default_rng(seed), np.atleast_1d(shape).tolist(), np.dtype(dtype)
     if kind.kind in "iu":
         limits = np.iinfo(kind.name)
-        return np.asarray(generator.integers(limits.min, limits.max, size, endpoint=True), kind)
+        wide = np.uint64 if kind == np.uint64 else np.int64
+        return np.asarray(generator.integers(limits.min, limits.max, size, wide, endpoint=True), kind)
     return np.asarray(generator.standard_normal(size) * scale, kind)
 
 

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from ortpatch.errors import OrtpatchError
+from ortpatch.errors import InputError, OrtpatchError
 from ortpatch.progress import Progress, say
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Runner
@@ -35,7 +35,12 @@ def _arguments() -> argparse.Namespace:
 
 
 def _search(campaign: Campaign, arguments: argparse.Namespace) -> None:
-    shares = [name for name in arguments.pattern for _ in range(PATTERNS[name].share)]
+    patterns = [name for name in arguments.pattern if PATTERNS[name].since <= campaign.newest_opset]
+    if not patterns:
+        raise InputError(
+            f"these patterns need a newer opset than {campaign.newest_opset}, the last that the wheel loads"
+        )
+    shares = [name for name in patterns for _ in range(PATTERNS[name].share)]
     batch = min(_BATCH, max(10, arguments.graphs // len(shares)))
     saved: set[str] = set()
     with Progress("graphs") as progress:

@@ -16,6 +16,10 @@ Shape = Sequence[int]
 _COMMUTATIVE = {"Add", "Mul", "Sum"}
 # A graph has dozens of values, and must still match its pattern often.
 _PER_VALUE = 0.3
+# The types that NumPy lacks, and the first opset at which Cast and the quantizers take them.
+NARROW_INTEGERS = {"int4": 21, "uint4": 21, "int2": 25, "uint2": 25}
+NARROW_FLOATS = {"float8e4m3fn": 19, "float8e5m2": 19, "float4e2m1": 23, "float6e2m3": 28, "float6e3m2": 28}
+_NARROW = {*NARROW_INTEGERS, *NARROW_FLOATS, "float8e8m0"}
 
 
 def code(dtype: str) -> int:
@@ -39,6 +43,8 @@ class Builder(Choices):
         self.outputs: list[str] = []
         self.quantum = 0.0  # The step of a quantization that may round the other way.
         self.rounding = 0.0  # The relative error that the pattern's rewrite is entitled to.
+        self.infinite = False  # Inputs are infinite on purpose, so results that are not finite count too.
+        self.exact = False  # The pattern does no arithmetic that a rewrite may round in another way.
         self.rng = np.random.default_rng(self._draw("values")[2])
         self._count = 0
         self._named = self.pick("named nodes", False, True)
@@ -51,6 +57,13 @@ class Builder(Choices):
 
     def since(self, opset: int, *options: Any) -> tuple[Any, ...]:
         return options if self.opset >= opset else ()
+
+    def types(self, table: dict[str, int]) -> list[str]:
+        return [dtype for dtype, opset in table.items() if self.opset >= opset]
+
+    def can_move(self, dtype: str) -> bool:
+        """Whether Identity, Reshape, If and their like take this type. Before opset 23 few wheels have the kernels."""
+        return dtype not in _NARROW or (self.opset >= 23 and not dtype.startswith("float6"))
 
     def size(self, label: str = "size", *, empty: bool = True) -> int:
         # Few sizes, so that they often agree and a mix-up of axes gives wrong values, not an error.
@@ -123,9 +136,21 @@ class Builder(Choices):
     def input(self, shape: Shape, dtype: str | None = None, *, positive: bool = False) -> str:
         return self.given(self.values(shape, dtype, positive=positive))
 
+    def unbounded(self, shape: Shape) -> str:
+        """An input for operators that saturate or work on single elements. As a twist, it holds infinities."""
+        values = self.values(shape)
+        if self.twist("infinite input", 2):
+            self.infinite = True
+            values.flat[::3] = np.inf
+            values.flat[1::4] = -np.inf
+        return self.given(values)
+
     def given(self, array: Array) -> str:
         """A value that is known only at run time."""
-        sources = "computed", "Identity", "Cast", "third output", "unknown rank", "constant"
+        sources: tuple[str, ...] = "computed", "Identity", "Cast", "third output", "unknown rank", "constant"
+        dtype = onnx.TensorProto.DataType.Name(helper.np_dtype_to_tensor_dtype(array.dtype)).lower()
+        if dtype in _NARROW:  # Concat and Split do not take these.
+            sources = ("Cast", "constant", *(["Identity", "unknown rank"] if self.can_move(dtype) else []))
         source = self.vary("input", "", *sources, weight=1.5)
         if source == "constant":
             return self.initializer(array)
@@ -137,7 +162,7 @@ class Builder(Choices):
             return self.node("Split", self.feed(np.concatenate([array] * 3)), sizes, outputs=3)[2]
         name = self.feed(array, [self._dimension(size) for size in array.shape])
         if source in ("computed", "Identity", "Cast"):
-            name = self.node("Concat", name, axis=0)[0] if array.ndim else name
+            name = self.node("Concat", name, axis=0)[0] if array.ndim and dtype not in _NARROW else name
         if source == "Cast":
             return self.node("Cast", name, to=helper.np_dtype_to_tensor_dtype(array.dtype))[0]
         return self.node("Identity", name)[0] if source == "Identity" else name
@@ -151,7 +176,7 @@ class Builder(Choices):
         """An initializer. As a twist it is only a default, and the run gives `other` in its place."""
         dtype = dtype or self.dtype
         array = typed(values, dtype)
-        sources = () if dtype.endswith("int4") else ("node", "input", "computed", "overridden", "output", "read")
+        sources = ("node", "input", "computed", "overridden", "output", "read") if self.can_move(dtype) else ()
         source = self.vary("constant", "", *sources, weight=_PER_VALUE)
         if source == "node":
             return self.node("Constant", value=self.tensor(array))[0]
@@ -221,7 +246,16 @@ class Builder(Choices):
         return self.node("If", condition, then_branch=self.branch([first]), else_branch=self.branch([second]))
 
     def cast(self, value: str, dtype: str) -> str:
-        return self.op("Cast", value, to=code(dtype))
+        attributes: dict[str, Any] = {}
+        if dtype.startswith("float8"):
+            attributes["saturate"] = self.pick("saturate", None, 0, 1)
+        elif self.opset >= 19:  # It means nothing here, and no more does round_mode.
+            attributes["saturate"] = self.vary("idle saturate", None, 0, weight=0.3)
+        if dtype == "float8e8m0":
+            attributes["round_mode"] = self.pick("round_mode", None, "up", "down", "nearest")
+        elif self.opset >= 24:
+            attributes["round_mode"] = self.vary("idle round_mode", None, "down", weight=0.3)
+        return self.op("Cast", value, private=not self.can_move(dtype), to=code(dtype), **attributes)
 
     def reduce(self, op: str, value: str, axes: Sequence[int] | None, **attributes: Any) -> str:
         if self.opset < (13 if op == "ReduceSum" else 18):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import hypothesis
@@ -11,8 +12,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ortpatch.audit.graphs import all_tensors
+from ortpatch.catalog.opsets import newest_loaded
 from ortpatch.files import write_atomically
-from ortpatch.runtime.runner import Runner
+from ortpatch.runtime.child import narrow
+from ortpatch.runtime.runner import Options, Runner
 
 from .oracle import Verdict, judge, simplify
 from .recipes import Recipe, build, recipes
@@ -38,10 +41,13 @@ class Finding:
         return "".join(f"# {note}\n" for note in notes) + onnx.printer.to_text(model) + "\n"
 
     def save(self, folder: Path) -> Path:
-        """Writes the model, and its inputs beside it."""
+        """Writes the model, and its inputs beside it. Those of a type that NumPy lacks are saved in a wider one."""
         path = folder / f"{re.sub(r'[^a-z0-9]+', '-', str(self).lower()).strip('-')[:200]}.onnxtxt"
         write_atomically(path, self.text())
-        np.savez(path.with_suffix(".npz"), **build(self.recipe).feeds)  # type: ignore[arg-type]
+        # The text leaves out the values of packed types.
+        write_atomically(path.with_suffix(".onnx"), build(self.recipe).model.SerializeToString())
+        feeds = {name: narrow.widened(value) for name, value in build(self.recipe).feeds.items()}
+        np.savez(path.with_suffix(".npz"), **feeds)  # type: ignore[arg-type]
         return path
 
 
@@ -60,6 +66,10 @@ class Campaign:
     findings: dict[str, Finding] = field(default_factory=dict)
     _seen: set[Recipe] = field(default_factory=set)
 
+    @cached_property
+    def newest_opset(self) -> int:
+        return newest_loaded(lambda model: not self.runner.run(model, None, Options(log_severity=4)).failure)
+
     def run(self, pattern: str, count: int, seed: int) -> None:
         @hypothesis.seed(f"{pattern} {seed}")
         @hypothesis.settings(
@@ -70,7 +80,7 @@ class Campaign:
             deadline=None,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(recipes(pattern))
+        @hypothesis.given(recipes(pattern, self.newest_opset))
         def attempt(recipe: Recipe) -> None:
             if recipe not in self._seen:
                 self._seen.add(recipe)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from ortpatch.audit.judge import reference_outputs, run_surely
+from ortpatch.runtime.child import narrow
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Options, Runner
 
@@ -15,7 +16,7 @@ from .patterns import PATTERNS
 from .recipes import Recipe, Sample, build
 
 # Double has no tighter bound: attributes such as epsilon are floats.
-_ROUNDING = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-6}
+_ROUNDING = {"bfloat16": 8e-2, "float16": 1e-2, "float32": 1e-4, "float64": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def judge(runner: Runner, recipe: Recipe) -> Verdict:
         expected = reference_outputs(sample.model, sample.feeds)
     if not all(isinstance(value, np.ndarray) for value in expected.values()):
         return Verdict(detail="an output is never written", skipped=True)
-    if any(value.dtype.kind == "f" and not np.isfinite(value).all() for value in expected.values()):
+    # Rewrites of sums and products may move an overflow. A pattern that has none gives infinities on purpose.
+    if not sample.infinite and not all(np.isfinite(narrow.widened(value)).all() for value in expected.values()):
         return Verdict(detail="not finite", skipped=True)
 
     optimized = run_surely(runner, model, sample.feeds, Options("all", log_severity=4))
@@ -71,8 +73,10 @@ def _identical(expected: Array, actual: Any) -> bool:
 
 
 def _tolerance(sample: Sample, dtype: np.dtype[Any]) -> Tolerance:
+    if sample.exact:
+        return Tolerance(0, 0)
     if dtype.name not in _ROUNDING:
-        return Tolerance(1 if sample.quantum and dtype.itemsize <= 2 and dtype.kind in "iu" else 0, 0)
+        return Tolerance(1 if sample.quantum and dtype.itemsize <= 2 and "int" in dtype.name else 0, 0)
     rounding = max(_ROUNDING[dtype.name], sample.rounding)
     return Tolerance(rounding + sample.quantum, rounding, scaled=True)
 

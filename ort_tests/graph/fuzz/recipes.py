@@ -8,11 +8,13 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper
 
+from ortpatch.catalog.opsets import NEWEST_OPSET, ir_version
+
 from .builder import Array, Builder
 from .choices import Site
 from .patterns import PATTERNS
 
-OPSETS = range(13, 23)
+OPSETS = range(13, NEWEST_OPSET + 1)
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ class Sample:
     twists: dict[Site, str]
     quantum: float
     rounding: float
+    infinite: bool
+    exact: bool
 
 
-def recipes(pattern: str) -> st.SearchStrategy[Recipe]:
-    opsets = st.sampled_from([opset for opset in OPSETS if opset >= PATTERNS[pattern].since])
+def recipes(pattern: str, newest: int) -> st.SearchStrategy[Recipe]:
+    opsets = st.sampled_from(range(PATTERNS[pattern].since, newest + 1))
     # Bytes, as Hypothesis spends much time on mixing two draws of the same kind.
     seeds = st.binary(min_size=8, max_size=8).map(lambda data: int.from_bytes(data, "little"))
     return st.builds(partial(Recipe, pattern), opsets, seeds)
@@ -54,9 +58,10 @@ def build(recipe: Recipe) -> Sample:
         _move_into_subgraph(g, constants=place != "nodes")
     versions = {"": recipe.opset, "ai.onnx.ml": 4, "com.microsoft": 1}
     imports = [helper.make_opsetid(domain, versions[domain]) for domain in sorted(domains)]
-    model = helper.make_model(g.graph, ir_version=10, opset_imports=imports)
+    model = helper.make_model(g.graph, ir_version=ir_version(recipe.opset), opset_imports=imports)
     _declare_outputs(model, g.outputs)
-    return Sample(model, g.feeds, g.twists, g.quantum, max(g.rounding, 1e-2 if halves else 0))
+    rounding = max(g.rounding, 1e-2 if halves else 0)
+    return Sample(model, g.feeds, g.twists, g.quantum, rounding, g.infinite, g.exact)
 
 
 def _move_into_subgraph(g: Builder, constants: bool) -> None:

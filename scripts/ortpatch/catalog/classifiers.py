@@ -1,4 +1,4 @@
-"""ImageNet classifiers in float32 or float16, at opsets 13 to 22. A `batch` that is a name is dynamic."""
+"""ImageNet classifiers in float32 or float16, at opsets 13 to 29. A `batch` that is a name is dynamic."""
 
 from collections.abc import Mapping
 

@@ -10,11 +10,13 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from ortpatch.catalog.opsets import NEWEST_OPSET
+
 Array = NDArray[Any]
 Shape = Sequence[int | str]
 Activation = Literal["relu", "silu", "hardswish"]
 
-OPSETS = range(13, 23)
+OPSETS = range(13, NEWEST_OPSET + 1)
 # The mean square of each function of a standard normal value.
 _POWER = {"relu": 0.5, "silu": 0.36, "hardswish": 0.33, "gate": 0.29}
 # The bias's share of a layer's variance. With none, a deep SiLU network drifts to zero or to infinity.

@@ -116,3 +116,16 @@ def quick_gelu(g: Builder) -> str:
         scaled = g.op("Mul", x, g.scalar("alpha", 1.702, -1, 0, like=shape))
     gate = g.op("Sigmoid", scaled)
     return g.op("Mul", [_again(g, x, shape), scaled, gate][g.vary("other factor", 0, 1, 2)], gate)
+
+
+@pattern("QuickGeluFusion", since=24)
+def swish(g: Builder) -> str:
+    g.element("float16", "double", "bfloat16")
+    shape = g.shape(1, 3, odd=[0])
+    x = g.unbounded(shape)
+    alpha = g.pick("alpha", None, 1.702, -0.5, 0.0)
+    if g.opset >= 28 and g.twist("SwiGLU", 3):
+        return g.op("SwiGLU", x, x if g.twist("gates itself") else g.input(shape), alpha=alpha)
+    y = g.op("Swish", x, alpha=alpha)
+    then = g.vary("then", "", "Swish", "Mul", weight=3)
+    return g.op(then, y, *([g.input(shape)] if then == "Mul" else [])) if then else y

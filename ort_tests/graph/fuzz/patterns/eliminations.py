@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..builder import Builder, code, typed
+from ..builder import NARROW_FLOATS, Builder, code, typed
 from .parts import LARGEST
 from .registry import pattern
 
@@ -81,13 +81,21 @@ def neutral_operand(g: Builder) -> str:
 def repeated_node(g: Builder) -> list[str]:
     x = g.input([2, 6])
     op = g.pick("op", "Split", "LeakyRelu", "Add", "Clip", "MaxPool", "Unique", "ConstantOfShape", *g.since(17, "Norm"))
-    image, results = g.input([1, 1, 4]), []
+    op = g.vary("newer op", op, *g.since(24, "Cast", "Swish"), *g.since(28, "SpaceToDepth", "Mod"), weight=2)
+    image, results = g.input([1, 2, 2, 2] if op == "SpaceToDepth" else [1, 1, 4]), []
+    magnitudes = g.input([6], positive=True) if op == "Cast" else ""
     for _ in range(2):
         odd = g.twist("differs", 4)
         if op == "Split":
             count = 3 if odd else 2
             results += g.ops(op, x, outputs=count, axis=1, num_outputs=count if g.opset >= 18 else None)
-        elif op == "LeakyRelu":
+        elif op == "Cast":
+            results.append(g.cast(g.cast(magnitudes, "float8e8m0"), "float"))
+        elif op == "SpaceToDepth":
+            results.append(g.op(op, image, blocksize=2, mode="CRD" if odd else None))
+        elif op == "Mod":
+            results.append(g.op(op, x, g.constant(2), fmod=1 if odd else None))
+        elif op in ("LeakyRelu", "Swish"):
             results.append(g.op(op, x, alpha=0.5 if odd else None))
         elif op == "Add":
             results.append(g.op(op, x, g.constant([[[1]]] if odd else 1, other=2)))
@@ -108,6 +116,10 @@ def constant_subgraph(g: Builder) -> list[str]:
     g.element(*_NUMBERS)
     shape = g.shape(2, 3)
     x, op = g.input(shape), g.pick("op", "Shape", "If", "Unsqueeze", "Add", "Split", "Unique")
+    if g.opset >= 27 and g.twist("Range"):
+        kind = g.pick("Range type", "float16", "bfloat16", "float")
+        ends = [g.constant(value, kind) for value in (250, g.pick("limit", 262, 250), 0.75)]
+        return [g.cast(g.op("Range", *ends, stash_type=g.pick("stash_type", None, 1)), "float")]
     if op == "Shape":
         bounds = [g.vary(name, None, *g.since(15, -9, -1, 1, 9), weight=3) for name in ("start", "end")]
         halves = g.ops("Split", x, g.integers([0, shape[0]]), outputs=2)
@@ -139,6 +151,26 @@ def cast_chain(g: Builder) -> list[str]:
     for dtype in chain[1:]:
         names.append(g.op("Cast", names[-1], to=code(dtype)))
     return [names[-1], *([g.cast(names[1], g.pick("fork", "float", "double", "bool"))] if g.twist("forks", 2) else [])]
+
+
+@pattern(reference=True, since=23, share=2)
+def narrow_cast_chain(g: Builder) -> str:
+    """The same through the narrow floats, where `saturate` and `round_mode` count."""
+    g.exact = g.infinite = True
+    narrow = g.types(NARROW_FLOATS | {"float8e8m0": 24})
+    chain = [g.pick("wide", "float", "float16", "bfloat16") for _ in range(g.pick("wide steps", 1, 2))]
+    chain += [g.pick("narrow", *narrow), *g.pick("then", [], ["float"], ["float16"], [g.pick("second", *narrow)])]
+    values = [0.3, 0.75, 1, 1.51, 2.75, 100.01, 500]
+    if "float8e8m0" not in chain:  # It has neither zero nor a sign.
+        values += [0, -0.5, -3]
+    if all(dtype not in narrow or dtype == "float8e5m2" for dtype in chain):  # The only one with infinities.
+        values += [np.inf, -np.inf]
+    elif any(dtype[:6] in ("float4", "float6") for dtype in chain):  # These have no NaN for an overflow to become.
+        values.remove(500)
+    x = g.given(typed(values, chain[0]))
+    for dtype in chain[1:]:
+        x = g.cast(x, dtype)
+    return g.cast(x, "float")
 
 
 @pattern("LabelEncoderFusion")

@@ -39,7 +39,12 @@ def blocked_chain(g: Builder) -> str:
         x, channels = _pointwise(g, x, channels, filters), filters
     for index in range(g.pick("steps", 1, 2)):
         step = g.pick("step", "Conv", "activation", "BatchNormalization", *_POOLS, *["Resize"] * (2 - 2 * index))
-        if step == "Conv":
+        step = g.vary("newer step", step, *g.since(23, "RMSNormalization"), *g.since(28, "SwiGLU"))
+        if step == "RMSNormalization":
+            x = g.op(step, x, g.weight([channels, 1, 1]), axis=1, epsilon=0.5)
+        elif step == "SwiGLU":
+            x = g.op(step, x, _pointwise(g, x, channels, channels), alpha=g.pick("alpha", None, 0.5))
+        elif step == "Conv":
             x = _conv(g, x, channels, channels)
         elif step == "activation":
             x = activation(g, x)

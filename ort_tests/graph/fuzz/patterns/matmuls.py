@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..builder import Builder, Shape
-from .parts import activation, batch_norm, transposed
+from .parts import activation, batch_norm, gemm_operand, movable_narrow, transposed
 from .registry import pattern
 
 
@@ -14,12 +14,13 @@ def _gemm(g: Builder, operand: Callable[[Shape], str], bias: bool) -> tuple[str,
     m, k, n = (g.size() for _ in range(3))
     flags = {name: g.pick(name, None, 0, 1) for name in ("transA", "transB")}
     factors = {name: g.vary(name, None, 0.5, 0.0, -2.0) for name in ("alpha", "beta")}
-    a = operand([k, m] if flags["transA"] else [m, k])
-    square = m == k == n and g.twist("same operands", 4)
+    left, rows = gemm_operand(g, [k, m] if flags["transA"] else [m, k], m, k)
+    a = operand(left)
+    square = len(left) == 2 and m == k == n and g.twist("same operands", 4)
     b = a if square else operand([n, k] if flags["transB"] else [k, n])
-    c = operand(g.pick("C", [n], [m, n], [m, 1], [1, n], [])) if bias else None
+    c = operand(g.pick("C", [n], [*rows, n], [*rows, 1], [*[1] * len(rows), n], [])) if bias else None
     attributes: dict[str, Any] = flags | factors
-    return g.op("Gemm", a, b, c, **attributes), [m, n]
+    return g.op("Gemm", a, b, c, **attributes), [*rows, n]
 
 
 @pattern("GemmSumFusion")
@@ -31,22 +32,28 @@ def gemm_sum(g: Builder) -> str:
     return g.op("Transpose", y) if g.twist("then Transpose") else y
 
 
+def _swap(g: Builder, label: str, rank: int) -> list[int]:
+    """A permutation of the last two axes, or as a twist of none or of all."""
+    axes = list(range(rank))
+    return g.vary(label, axes[:-2] + axes[-2:][::-1], axes, *([axes[::-1]] if rank > 2 else []))
+
+
 @pattern("GemmTransposeFusion", share=2)
 def gemm_transpose(g: Builder) -> list[str]:
     g.element("float16", "double")
     results = []
 
     def operand(shape: Shape) -> str:
-        if len(shape) != 2 or g.pick("plain", True, False, False):
+        if not shape or g.pick("plain", True, False, False):
             return g.input(shape)
-        x = transposed(g, shape, g.vary("identity perm", [1, 0], [0, 1]))
-        if g.twist("second Gemm"):
-            results.append(g.op("Gemm", x, g.input([shape[1], 2])))
+        x = transposed(g, shape, _swap(g, "identity perm", len(shape)))
+        if (len(shape) == 2 or g.opset >= 29) and g.twist("second Gemm"):
+            results.append(g.op("Gemm", x, g.input([shape[-1], 2])))
         return x
 
-    y, _ = _gemm(g, operand, g.pick("has C", False, False, True))
+    y, shape = _gemm(g, operand, g.pick("has C", False, False, True))
     if g.pick("transposed result", True, False):
-        y = g.op("Transpose", y, perm=g.vary("result perm", [1, 0], [0, 1], None))
+        y = g.op("Transpose", y, perm=None if g.twist("default result perm") else _swap(g, "result perm", len(shape)))
     return [y, *results]
 
 
@@ -117,7 +124,7 @@ def matmul_transpose(g: Builder) -> list[str]:
             return g.input(shape)
         swapped = [*batch[:-1], last, batch[-1]]
         perms = [*batch[1:], 0, last], [*batch[1:], last, 0], g.permutation("perm", len(shape))
-        source = g.vary("Cast from", "", "float", "float16", "double", "int32", weight=2)
+        source = g.vary("Cast from", "", "float", "float16", "double", "int32", *movable_narrow(g), weight=2)
         x = transposed(g, shape, g.vary("other perm", swapped, *perms, weight=4), source or None)
         return g.cast(x, g.dtype) if source else x
 

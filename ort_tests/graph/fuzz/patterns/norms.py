@@ -1,13 +1,19 @@
 """Fusions into the layer normalizations."""
 
 from ..builder import Builder, Shape
+from .parts import movable_narrow
 from .registry import pattern
 
 
-def _mean(g: Builder, x: str, rank: int, axes: list[int] | None) -> str:
+def _mean(g: Builder, x: str, shape: Shape, axes: list[int] | None) -> str:
+    rank = len(shape)
     axes = g.vary("one mean over other axes", axes, [0], [-1], weight=0.5)
     signed = axes and [g.axis(axis % rank, rank) for axis in axes]
-    return g.reduce("ReduceMean", x, signed, keepdims=g.vary("keepdims", g.pick("keepdims given", None, 1), 0))
+    # Without its reduced axes, the mean must still broadcast against the tensor.
+    left = [size for axis, size in enumerate(shape) if axes and axis not in [each % rank for each in axes]]
+    fits = all(a == b or 1 in (a, b) for a, b in zip(left[::-1], shape[::-1], strict=False))
+    keepdims = g.vary("keepdims", g.pick("keepdims given", None, 1), *([0] if fits else []))
+    return g.reduce("ReduceMean", x, signed, keepdims=keepdims)
 
 
 def _start(g: Builder) -> tuple[str, list[int], list[int] | None]:
@@ -15,7 +21,7 @@ def _start(g: Builder) -> tuple[str, list[int], list[int] | None]:
     shape = g.shape(2, 3, odd=[1, 4])
     if g.pick("square", True, False):
         shape = shape[-1:] * len(shape)
-    source = g.vary("Cast from", "", "float16", "float", "double", "int32", weight=2)
+    source = g.vary("Cast from", "", "float16", "float", "double", "int32", *movable_narrow(g), weight=2)
     x = g.cast(g.input(shape, source), g.dtype) if source else g.input(shape)
     forms = {"": [-1], "first": [0], "last two": [-2, -1][-len(shape) :], "all": None}
     return x, shape, forms[g.vary("axes", *forms)]
@@ -25,7 +31,7 @@ def _normalize(g: Builder, x: str, numerator: str, shape: Shape, axes: list[int]
     """Divides by the root of the mean square, and applies a gain."""
     square = g.op("Mul", x, x) if g.twist("square by Mul") else g.op("Pow", x, g.scalar("exponent", 2, 4, like=shape))
     # An epsilon this large keeps the quotient well conditioned, and shows when it is lost.
-    root = g.op("Sqrt", g.op("Add", _mean(g, square, len(shape), axes), g.scalar("epsilon", 0.5, like=shape)))
+    root = g.op("Sqrt", g.op("Add", _mean(g, square, shape, axes), g.scalar("epsilon", 0.5, like=shape)))
     y = g.op("Div", *([root, numerator] if g.twist("quotient inverted", 0.5) else [numerator, root]))
     if result := g.vary("Cast to", "", "float16", "float", "double"):
         g.rounding = 1e-2 if "float16" in (g.dtype, result) else 1e-4
@@ -39,7 +45,7 @@ def _normalize(g: Builder, x: str, numerator: str, shape: Shape, axes: list[int]
 @pattern("LayerNormFusion", share=4)
 def layer_norm(g: Builder) -> str:
     x, shape, axes = _start(g)
-    mean = _mean(g, x, len(shape), axes)
+    mean = _mean(g, x, shape, axes)
 
     def centered() -> str:
         operands = [g.input(shape) if g.twist("another input", 0.5) else x, mean]
@@ -79,6 +85,8 @@ def skip_layer_norm(g: Builder) -> list[str]:
     gain, bias = (
         g.weight(shape if full else g.vary(f"{name} rank", normalized, [1, *normalized])) for name in ("gain", "bias")
     )
+    if g.opset >= 23 and g.twist("RMSNormalization", 2):
+        return [g.op("RMSNormalization", x, gain, axis=axis, epsilon=0.5)]
     inputs = [x, gain, *g.vary("no bias", [bias], [], [""], weight=2)]
     outputs = g.vary("statistics", [True], [True, True], [True, False, True], [True, False, False])
     return list(filter(None, g.ops("LayerNormalization", *inputs, outputs=outputs, axis=axis, epsilon=0.5)))

@@ -2,9 +2,14 @@
 
 from typing import Any
 
-from ..builder import Builder, Shape
+from ..builder import NARROW_FLOATS, NARROW_INTEGERS, Builder, Shape
 
 LARGEST = 2**63 - 1
+
+
+def movable_narrow(g: Builder) -> list[str]:
+    """The narrow types that can be an input of Transpose or Reshape."""
+    return [dtype for dtype in g.types(NARROW_INTEGERS | NARROW_FLOATS) if g.can_move(dtype)]
 
 
 def clip(g: Builder, x: str, low: float = 0, high: float = 6) -> str:
@@ -13,11 +18,13 @@ def clip(g: Builder, x: str, low: float = 0, high: float = 6) -> str:
 
 
 def activation(g: Builder, x: str, *more: str) -> str:
-    op = g.pick("activation", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip", *more)
+    op = g.pick(
+        "activation", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip", *g.since(24, "Swish"), *more
+    )
     if op == "Clip":
         return clip(g, x)
     names = {"HardSigmoid": ["alpha", "beta"], "Selu": ["alpha", "gamma"]}.get(op, [])
-    names += ["alpha"] if op in ("LeakyRelu", "Elu", "ThresholdedRelu") else []
+    names += ["alpha"] if op in ("LeakyRelu", "Elu", "ThresholdedRelu", "Swish") else []
     # No sum of eighths is close to these thresholds.
     attributes: dict[str, Any] = {name: g.pick(name, None, 0.3, -0.7, 1.7) for name in names}
     return g.op(op, x, **attributes)
@@ -33,6 +40,13 @@ def batch_norm(g: Builder, x: str, channels: int) -> str:
     statistics = [g.weight([channels], dtype, positive=index == 3) for index in range(4)]
     epsilon = g.pick("epsilon", None, 0.5)
     return g.op("BatchNormalization", x, *statistics, epsilon=epsilon)
+
+
+def gemm_operand(g: Builder, matrix: list[int], m: int, k: int) -> tuple[list[int], list[int]]:
+    """The shape of Gemm's A, which from opset 29 need not be a matrix, and the leading sizes of the result."""
+    form = g.vary("A", "", *g.since(29, "vector", "batched"), weight=4)
+    batch = g.size() if form == "batched" else 0
+    return {"": (matrix, [m]), "vector": ([k], []), "batched": ([batch, *matrix], [batch, m])}[form]
 
 
 def window(g: Builder, kernel: Shape, *, dilations: bool = True) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..builder import Builder, Shape, typed
-from .parts import clip, pool, resize, window
+from ..builder import Builder, Shape, code, typed
+from .parts import clip, gemm_operand, pool, resize, window
 from .quantization import Quantization, limits, quantized_type
 from .registry import pattern
 
@@ -32,7 +32,7 @@ def clamp_before_quantize(g: Builder) -> str:
     dtype, shape = _start(g), g.shape(1, 2)
     low, high = limits(dtype)
     scale = g.vary("tiny scale", 2.0**-6, 2.0**-30) if g.dtype == "float" else 2.0**-6
-    x = g.op("Neg", g.input(shape)) if g.pick("computed", True, False) else g.input(shape)
+    x = g.op("Neg", g.unbounded(shape)) if g.pick("computed", True, False) else g.unbounded(shape)
     if g.twist("clamps the scale", 0.5):
         return g.op("QuantizeLinear", x, g.op("Relu", g.input([], positive=True)), g.constant(0, "uint8"))
     top = (high - low) * scale * g.vary("narrower", 1, 0.25)
@@ -62,6 +62,10 @@ def _move(g: Builder, x: str, shape: list[int], op: str) -> str:
         return resize(g, x, shape)
     if op.startswith("Reduce"):
         return g.reduce(op, x, g.pick("axes", None, [1], [-1, 0]), keepdims=g.pick("keepdims", 0, 1))
+    if op == "SpaceToDepth":
+        return g.op(op, x, blocksize=shape[-1], mode=g.pick("mode", None, *g.since(28, "DCR", "CRD")))
+    if op == "GatherND":
+        return g.op(op, x, g.constant([[0, 1], [0, -1]], g.pick("index type", "int64", *g.since(29, "int32"))))
     operands: dict[str, list[Any]] = {
         "Reshape": [[0, -1, 1, 1]],
         "Squeeze": [[0]],
@@ -84,7 +88,7 @@ def quantized_move(g: Builder) -> list[str]:
     x = first.input(shape)
     moves = "Reshape", "Squeeze", "Unsqueeze", "Slice", "Expand", "Tile", "Gather", "GatherElements", "Flatten"
     others = "Transpose", "DepthToSpace", "MaxPool", "MaxPool", "ReduceMax", "ReduceMin", "ArgMax", "Split"
-    op = g.pick("op", *moves, *others, *["Resize"] * 4)
+    op = g.pick("op", *moves, *others, "SpaceToDepth", "GatherND", *["Resize"] * 4)
     if op == "ArgMax":
         return [g.op(op, x, axis=g.pick("axis", None, 1, -1), select_last_index=g.pick("last", None, 1))]
     if op == "Split":
@@ -96,13 +100,44 @@ def quantized_move(g: Builder) -> list[str]:
     return [second.finish(_move(g, x, shape, op))]
 
 
+@pattern(_SELECTORS, "QDQPropagationTransformer", since=23, share=4)
+def mixed_precision(g: Builder) -> str:
+    """Values from the whole range and a scale that is no power of two, so that each type and precision shows."""
+    g.exact = True
+    dtype = g.pick("quantized type", "uint8", "int8", "int16", "uint16")
+    shape, zero = [1, 4, 5, 5], g.constant(0, dtype)
+
+    def scale() -> tuple[str, str]:
+        kind = g.vary("scale type", "float", "float16", "bfloat16", *g.since(24, "float8e8m0"), weight=1.5)
+        return g.constant(3 / 64, kind), kind
+
+    def quantize(x: str) -> str:
+        precision = g.vary("precision", "", "float", "float16", "bfloat16", weight=2)
+        return g.op("QuantizeLinear", x, scale()[0], zero, precision=code(precision) if precision else None)
+
+    def dequantize(x: str) -> str:
+        (name, kind), real = scale(), g.vary("real type", "float", "float16", "bfloat16", weight=1.5)
+        named = kind != real or g.pick("output_dtype", True, False)
+        return g.op("DequantizeLinear", x, name, zero, output_dtype=code(real) if named else None)
+
+    codes = g.rng.integers(*limits(dtype), shape)
+    steps = g.pick("steps", "d m q", "d m q", "d q", "d m", "m q", "q d q d", "q d m q d", "t q d t", "d t q")
+    x = g.given(typed(codes, dtype) if steps[0] == "d" else typed(codes * 0.04, "float"))
+    for step in steps.split():
+        if step == "m":
+            x = _move(g, x, shape, g.pick("op", "Reshape", "Transpose", "Unsqueeze", "Slice", "Gather", "Flatten"))
+        else:
+            x = {"d": dequantize, "q": quantize, "t": lambda x: g.op("Transpose", x, perm=[0, 1, 3, 2])}[step](x)
+    return x
+
+
 @pattern("QDQPropagationTransformer", share=3)
 def propagated_pair(g: Builder) -> str:
     dtype, shape, forward = _start(g), [1, 4, 5, 5], g.pick("forward", True, False)
     if forward:
         x = Quantization(g, g.vary("int32", dtype, "int32"), shape).input(shape)
     else:
-        x = g.op("Neg", g.input(shape)) if g.pick("computed", True, False) else g.input(shape)
+        x = g.op("Neg", g.unbounded(shape)) if g.pick("computed", True, False) else g.unbounded(shape)
     x = _move(g, x, shape, g.pick("op", "MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice"))
     if g.pick("two moves", True, False):
         x = _move(g, x, shape, g.pick("second op", "Reshape", "Unsqueeze"))
@@ -180,12 +215,13 @@ def quantized_gemm(g: Builder) -> str:
     attributes: dict[str, Any] = {name: g.pick(name, None, 1) for name in ("transA", "transB")}
     attributes |= {name: g.vary(name, None, 2.0, -0.5) for name in ("alpha", "beta")}
     a, b = [k, m] if attributes["transA"] else [m, k], [n, k] if attributes["transB"] else [k, n]
+    a, rows = gemm_operand(g, a, m, k)
     operands = _linear_operands(g, dtype, a, b, 0 if attributes["transB"] else 1, g.pick("bias", True, False))
     quantized = g.pick("quantized result", True, True, False)
     if not quantized and g.twist("float weight", 2):  # Before a QuantizeLinear it would be rounded, by design.
         operands[1] = g.weight(b)
     y = g.op("Gemm", *operands, **attributes)
-    return _finish(g, y, dtype, [m, n]) if quantized else y
+    return _finish(g, y, dtype, [*rows, n]) if quantized else y
 
 
 @pattern(_SELECTORS, share=3)
@@ -203,11 +239,14 @@ def quantized_matmul(g: Builder) -> str:
 def four_bit_matmul(g: Builder) -> list[str]:
     g.element("float16")
     dtype, block = g.pick("weight type", "int4", "uint4"), g.vary("block", g.pick("block of", 16, 32), 8, 24, 512)
+    dtype = g.vary("other weight type", dtype, *g.since(23, "float4e2m1"), *g.since(25, "int2", "uint2"))
     k, n, axis = g.vary("ragged", 64, 40, 7), g.size(), g.vary("block axis", 0, -2, 1)
     blocks = [k, -(-n // block)] if axis == 1 else [-(-k // block), n]
-    zero = g.weight(blocks, dtype) if g.pick("zero point", True, False) else None
-    scale = g.constant(g.values(blocks, positive=True) / 16)
-    w = g.op("DequantizeLinear", g.weight([k, n], dtype), scale, zero, axis=axis, block_size=block)
+    zero = g.weight(blocks, dtype) if "int" in dtype and g.pick("zero point", True, False) else None
+    scale_type = g.vary("scale type", g.dtype, *g.since(23, "float", "float16", "bfloat16"), *g.since(24, "float8e8m0"))
+    scale = g.constant(g.values(blocks, positive=True) / 16, scale_type)
+    real = None if scale_type == g.dtype else code(g.dtype)
+    w = g.op("DequantizeLinear", g.weight([k, n], dtype), scale, zero, axis=axis, block_size=block, output_dtype=real)
     rows = g.shape(1, 2, odd=[0])
     # MatMulNBits rounds each block of its other operand to 8 bits, which leaves these values as they are.
     values = g.rng.integers(-127, 128, [*rows, k])

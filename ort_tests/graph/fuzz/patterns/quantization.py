@@ -2,17 +2,22 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from ..builder import Array, Builder, Shape, code, typed
+from ..builder import NARROW_FLOATS, NARROW_INTEGERS, Array, Builder, Shape, code, typed
 
 
 def quantized_type(g: Builder, ordinary: str | None = None) -> str:
     ordinary = ordinary or g.pick("quantized type of", "uint8", "uint8", "int8")
-    return g.vary("quantized type", ordinary, "uint8", "int8", *g.since(21, "int16", "uint16", "int4", "uint4"))
+    others = "uint8", "int8", *g.since(21, "int16", "uint16"), *g.types(NARROW_INTEGERS), *g.types(NARROW_FLOATS)
+    return g.vary("quantized type", ordinary, *others, weight=1.5 if g.opset >= 23 else 1)
 
 
 def limits(dtype: str) -> tuple[int, int]:
+    if dtype in NARROW_FLOATS:
+        largest = int(ml_dtypes.finfo(typed(0, dtype).dtype).max)
+        return -largest, largest
     count = 2 ** int(dtype.removeprefix("u").removeprefix("int"))
     return (0, count - 1) if dtype.startswith("u") else (-count // 2, count // 2 - 1)
 
@@ -40,9 +45,13 @@ class Quantization:
         low, high = limits(dtype)
         self.zero = 0 if dtype == "int32" else g.pick("zero point of", 0, (low + high + 1) // 2, 3, low)
         self.zero = self.zero if zero is None else zero
-        self.scales = np.asarray(scale) * g.vary("negative scale", 1, -1, weight=0.5)
+        self.zero = 0 if dtype in NARROW_FLOATS else min(self.zero, high)
+        others = *g.since(23, "float", "float16", "bfloat16"), *g.since(24, "float8e8m0")
+        self._scale_type = g.vary("scale type", g.dtype, *others)
+        sign = 1 if self._scale_type == "float8e8m0" else g.vary("negative scale", 1, -1, weight=0.5)
+        self.scales = np.abs(scale) if self._scale_type == "float8e8m0" else np.asarray(scale) * sign
         self._spread(shape, axis)
-        self._scale = g.constant(self.scales, other=self.scales / 2)
+        self._scale = g.constant(self.scales, self._scale_type, other=self.scales / 2)
         self._zero: str | None = None
         if g.twist("no zero point"):
             self.zero = 0
@@ -77,10 +86,17 @@ class Quantization:
         elif zero is None and self.dtype != "uint8":
             zero = g.constant(np.zeros(self.scales.shape), self.dtype)
         attributes = self.attributes | {"output_dtype": code(self.dtype) if named else None}
-        return g.op("QuantizeLinear", x, self._scale, zero, private=self.dtype.endswith("int4"), **attributes)
+        if precision := g.vary("precision", "", *g.since(23, "float", "float16", "bfloat16")):
+            attributes["precision"] = code(precision)
+        if self.dtype.startswith("float8"):
+            attributes["saturate"] = g.pick("saturate", None, 0)
+        return g.op("QuantizeLinear", x, self._scale, zero, private=not g.can_move(self.dtype), **attributes)
 
     def dequantize(self, x: str) -> str:
-        return self._g.op("DequantizeLinear", x, self._scale, self._zero, **self.attributes)
+        g = self._g
+        named = self._scale_type != g.dtype or (g.opset >= 23 and g.twist("real output_dtype"))
+        attributes = self.attributes | {"output_dtype": code(g.dtype) if named else None}
+        return g.op("DequantizeLinear", x, self._scale, self._zero, **attributes)
 
     def _values(self, shape: Shape, reach: int) -> Array:
         return typed(
@@ -89,7 +105,7 @@ class Quantization:
 
     def input(self, shape: Shape) -> str:
         """A dequantized value that is known only at run time."""
-        if self.dtype.endswith("int4") or (self.dtype != "int32" and self._g.pick("from float", True, False)):
+        if not self._g.can_move(self.dtype) or (self.dtype != "int32" and self._g.pick("from float", True, False)):
             return self.dequantize(self.quantize(self._g.input(shape)))
         return self.dequantize(self._g.given(self._values(shape, 24)))
 
@@ -99,4 +115,4 @@ class Quantization:
     def finish(self, x: str) -> str:
         """Quantizes a result, and at times dequantizes it again."""
         y = self.quantize(x)
-        return self.dequantize(y) if self.dtype.endswith("int4") or self._g.pick("to float", True, False) else y
+        return y if self._g.can_move(self.dtype) and not self._g.pick("to float", True, False) else self.dequantize(y)

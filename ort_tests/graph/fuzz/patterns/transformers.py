@@ -1,5 +1,7 @@
 """The embedding and attention blocks of BERT."""
 
+from typing import Any
+
 import numpy as np
 from onnx import helper
 
@@ -24,6 +26,21 @@ def _small(g: Builder, *shape: int) -> str:
     return g.constant(g.values(shape) / 8)
 
 
+def _standard_attention(g: Builder, x: str, batch: int, length: int) -> str:
+    """Attention and RotaryEmbedding of opset 23, which have the names of contrib operators that passes look for."""
+    query, key = x, x if g.pick("key is input", True, False) else g.op("MatMul", x, _small(g, _HIDDEN, _HIDDEN))
+    if g.pick("rotary", True, False):
+        tables = [g.weight([length, _HIDDEN // _HEADS // 2]) for _ in range(2)]
+        positions = g.given(typed(np.tile(range(length), (batch, 1)), "int64"))
+        form: dict[str, Any] = {"num_heads": _HEADS, "interleaved": g.pick("interleaved", None, 1)}
+        query, key = (g.op("RotaryEmbedding", each, *tables, positions, **form) for each in (query, key))
+    mask = None
+    if g.pick("masked", True, False):
+        mask = g.constant(np.where(np.tri(length), 0, g.pick("penalty", -4, -np.inf)))
+    causal = g.pick("is_causal", None, 1)
+    return g.op("Attention", query, key, x, mask, q_num_heads=_HEADS, kv_num_heads=_HEADS, is_causal=causal)
+
+
 @pattern("EmbedLayerNormFusion")
 def embeddings(g: Builder) -> list[str]:
     batch, length, index = g.pick("batch", 1, 2), 3, g.pick("index type", "int64", "int32")
@@ -35,6 +52,8 @@ def embeddings(g: Builder) -> list[str]:
     positions = g.values([batch if g.twist("positions differ by row") else 1, length, _HIDDEN])
     x = g.op("Add", looked_up(5, [batch, length]), g.constant(np.broadcast_to(positions, [batch, length, _HIDDEN])))
     x = _normalized(g, g.op("Add", x, looked_up(2, [g.vary("segments broadcast", batch, 1), length])))
+    if g.opset >= 23 and g.twist("ONNX's own Attention", 2):
+        return [g.op("Add", x, _standard_attention(g, x, batch, length))]
     weights = _small(g, _HIDDEN, 3 * _HIDDEN), _small(g, 3 * _HIDDEN)
     (y,) = g.node("com.microsoft.Attention", x, *weights, num_heads=_HEADS)
     g.graph.value_info.append(helper.make_tensor_value_info(y, code("float"), [batch, length, _HIDDEN]))
@@ -64,3 +83,18 @@ def attention(g: Builder) -> str:
     mixed = g.op("Transpose", g.op("MatMul", weights, heads([0, 2, 1, 3])), perm=[0, 2, 1, 3])
     mixed = g.op("Reshape", mixed, g.integers([0, 0, _HIDDEN]))
     return g.op("Add", g.op("Add", g.op("MatMul", mixed, _small(g, _HIDDEN, _HIDDEN)), _small(g, _HIDDEN)), x)
+
+
+@pattern(since=23, share=2)
+def decoder_block(g: Builder) -> str:
+    """A layer as exporters write it from opset 23, where old fusions meet the new operators at every edge."""
+    g.element("float16")
+    batch, length = g.size(), g.pick("length", 1, 3)
+    x = g.op("Add", g.input([batch, length, _HIDDEN]), g.input([batch, length, _HIDDEN]))
+    x = g.op("RMSNormalization", x, g.constant(g.values([_HIDDEN]) / 4), epsilon=0.5)
+    x = g.op("Add", x, _standard_attention(g, x, batch, length))
+    gate, value = (g.op("MatMul", x, _small(g, _HIDDEN, _HIDDEN)) for _ in range(2))
+    form = g.pick("gate", "Sigmoid", *g.since(24, "Swish"), *g.since(28, "SwiGLU"))
+    if form == "SwiGLU":
+        return g.op(form, gate, value)
+    return g.op("Mul", g.op(form, gate) if form == "Swish" else g.op("Mul", gate, g.op(form, gate)), value)

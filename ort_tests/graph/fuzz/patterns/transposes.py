@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..builder import Builder
+from ..builder import NARROW_FLOATS, NARROW_INTEGERS, Builder, typed
 from .parts import clip, pool, resize, transposed
 from .quantization import Quantization, quantized_type
 from .registry import pattern
@@ -180,3 +180,60 @@ def transposed_quantized(g: Builder) -> str:
     if ending == "same scales" and first.dtype != "int32" and len(set(shape)) == 1:
         return first.finish(y)
     return y if ending == "float" else parameters([shape[axis] for axis in perm]).finish(y)
+
+
+@pattern(_PASS, since=23, share=3)
+def transposed_newer_operator(g: Builder) -> str:
+    g.element("float16")
+
+    def middle(x: str, shape: list[int], perm: list[int]) -> tuple[str, int]:
+        rank, index = len(shape), g.pick("index type", "int64", *g.since(29, "int32"))
+        newer = *g.since(24, "Swish"), *g.since(26, "CumProd"), *g.since(28, "SwiGLU"), *g.since(29, "Expm1", "Log1p")
+        op = g.pick("op", "RMSNormalization", "Mod", "GatherND", "ScatterND", *newer)
+        axis = g.axis(g.pick("axis", *range(rank)), rank)
+        if op == "RMSNormalization":
+            return g.op(op, x, g.weight(shape[axis:]), axis=axis, epsilon=0.5), rank
+        if op == "Mod":
+            sizes = g.broadcast("operand", shape[-1:], shape)
+            divisor = g.constant(g.values(sizes, positive=True) * g.pick("sign", 1, -1))
+            return g.op(op, x, divisor, fmod=g.pick("fmod", 1, *g.since(28, None))), max(rank, len(sizes))
+        if op in ("GatherND", "ScatterND"):
+            rows = [[shape[0] - 1]] if shape[0] else np.zeros((0, 1))
+            updates = [g.input([len(rows), *shape[1:]])] if op == "ScatterND" else []
+            return g.op(op, x, g.constant(rows, index), *updates), rank
+        if op == "SwiGLU":
+            return g.op(op, x, transposed(g, shape, perm) if g.pick("both", True, False) else g.input(shape)), rank
+        if op == "CumProd":
+            return g.op(op, x, g.integers(axis)), rank
+        x = g.op("Abs", x) if op == "Log1p" else x
+        return g.op(op, x, alpha=g.pick("alpha", None, 0.3) if op == "Swish" else None), rank
+
+    return _between(g, middle)
+
+
+@pattern(_PASS, since=23, share=4)
+def moved_narrow(g: Builder) -> str:
+    """Casts to and from the narrow types, among Transposes and other operators that only move elements."""
+    g.exact = True
+    types = g.types(NARROW_INTEGERS | NARROW_FLOATS | {"float8e8m0": 24})
+    shape, dtype = g.shape(2, 3), g.pick("start", "float", "float", *filter(g.can_move, types))
+    values = typed(g.rng.integers(1, 9 if dtype == "int2" else 25, shape) / 8, dtype)  # float8e8m0 has no sign.
+    x, perm = g.given(values) if g.pick("fed", True, True, False) else g.constant(values, dtype), None
+    for _ in range(g.pick("steps", 3, 4, 5)):
+        step = g.pick("step", "Cast", "Cast", "Transpose", "Transpose", "Reshape", "Unsqueeze", "Pad", "Identity")
+        if step == "Cast" or not g.can_move(dtype):
+            dtype = g.pick("to", "float", "float16", "double", *types)
+            x = g.cast(x, dtype)
+        elif step == "Transpose":
+            perm = np.argsort(perm).tolist() if perm and len(perm) == len(shape) else g.permutation("perm", len(shape))
+            x, shape = g.op(step, x, perm=perm), [shape[axis] for axis in perm]
+        elif step == "Reshape":
+            x, shape = g.op(step, x, g.integers(shape[::-1]), allowzero=1 if 0 in shape else None), shape[::-1]
+        elif step == "Unsqueeze":
+            x, shape = g.op(step, x, g.integers([0])), [1, *shape]
+        elif step == "Pad" and dtype not in types:  # It has no kernel for those.
+            pads = [1] + [0] * (2 * len(shape) - 1)
+            x, shape = g.op(step, x, g.integers(pads), g.constant(1, dtype)), [shape[0] + 1, *shape[1:]]
+        else:
+            x = g.op("Identity", x)
+    return x if g.can_move(dtype) and g.pick("ends narrow", True, False) else g.cast(x, "float")

@@ -76,12 +76,12 @@ def _label_encoders(g: Sketch) -> str:
     return g("LabelEncoder", words, domain=ML, keys_strings=["a", "c"], values_int64s=[7, 8], default_int64=9)
 
 
-def _transposed(name: str, step: Callable[[Sketch, str], str]) -> Fusion:
+def _transposed(name: str, step: Callable[[Sketch, str], str], **more: Any) -> Fusion:
     def drawing(g: Sketch) -> str:
         channels_last = g("Transpose", g.input(1, 2, 3, 4), perm=[0, 2, 3, 1])
         return g("Transpose", step(g, channels_last), perm=[0, 3, 1, 2])
 
-    return Fusion(f"transpose-{name}", "TransposeOptimizer", drawing, removes="Transpose")
+    return Fusion(f"transpose-{name}", "TransposeOptimizer", drawing, removes="Transpose", **more)
 
 
 FUSIONS = (
@@ -127,6 +127,9 @@ FUSIONS = (
     Fusion("range-gather", "GatherToSliceFusion", _range_gather, "Slice", "Range Gather"),
     Fusion("label-encoders", "LabelEncoderFusion", _label_encoders, float16=False),
     _transposed("relu", lambda g, x: g("Relu", x)),
+    _transposed("swish", lambda g, x: g("Swish", x), since=24),
+    _transposed("cast", lambda g, x: g("Cast", x, to=TensorProto.DOUBLE)),
+    _transposed("mod", lambda g, x: g("Mod", x, [1.5, 0.75], fmod=1), float16=False),
     _transposed("add", lambda g, x: g("Add", x, g.weight(2))),
     _transposed("pad", lambda g, x: g("Pad", x, [0, 1, 0, 0, 0, 0, 2, 0])),
     _transposed("reduce", lambda g, x: g("ReduceMean", x, axes=[1])),

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ortpatch.catalog.fusions.sketch import Drawing, Example, draw
+from ortpatch.catalog.opsets import NEWEST_OPSET
 
-OPSETS = range(12, 23)
+OPSETS = range(12, NEWEST_OPSET + 1)
 
 
 @dataclass(frozen=True)

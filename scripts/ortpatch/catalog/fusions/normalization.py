@@ -104,4 +104,6 @@ FUSIONS = (
     ),
     Fusion("silu", "QuickGeluFusion", partial(_quick_gelu, None), "QuickGelu", "Sigmoid"),
     Fusion("quick-gelu", "QuickGeluFusion", partial(_quick_gelu, 1.702), "QuickGelu", "Sigmoid Mul"),
+    Fusion("swish", "QuickGeluFusion", lambda g: g("Swish", _hidden(g)), "QuickGelu", "Swish", since=24),
+    Fusion("swish-alpha", "QuickGeluFusion", lambda g: g("Swish", _hidden(g), alpha=0.375), "QuickGelu", since=24),
 )

@@ -93,6 +93,14 @@ def _round_trip(g: Sketch, x: str, **form: Any) -> str:
     return _dequantize(g, _quantize(g, x, **form), **form)
 
 
+def _spelled_out(g: Sketch) -> str:
+    """Attributes of opset 23 that only repeat what the types say."""
+    parameters = np.float32(_SCALE), np.uint8(128)
+    x = g("DequantizeLinear", g.input(*_SHAPE, dtype="uint8"), *parameters, output_dtype=TensorProto.FLOAT)
+    y = g("Sigmoid", g("MaxPool", x, kernel_shape=[2, 2]))
+    return g("QuantizeLinear", y, np.float32(_OUTPUT_SCALE), np.uint8(0), precision=TensorProto.FLOAT)
+
+
 def _signed(g: Sketch) -> str:
     x = _round_trip(g, g.input(3, 4), zero=0, dtype="int8")
     return _round_trip(g, g("MatMul", x, _weight(g, 4, 5)), scale=_OUTPUT_SCALE, zero=0, dtype="int8")
@@ -158,6 +166,7 @@ FUSIONS = (
     _fusion("qdq-channels-last", "NhwcTransformer", _pooled_convs, "NhwcMaxPool", _QDQ),
     _fusion("qdq-float-bias", "WeightBiasQuantization", _float_bias_conv, "QLinearConv", _QDQ),
     _fusion("qdq-shared", "EnsureUniqueDQForNodeUnit", _shared_dequantize, "QLinearSigmoid QLinearLeakyRelu", _QDQ),
+    _fusion("qdq-spelled-out", _SELECTOR, _spelled_out, "QLinearSigmoid", _QDQ, since=23),
     _fusion("qdq-signed", "QDQS8ToU8Transformer", _signed, "QLinearMatMul", config={"session.qdqisint8allowed": "0"}),
     _fusion("relu-quantize", "ReluQuantRewrite", lambda g: _quantize(g, g("Relu", g.input(8)), zero=0), "", "Relu"),
     _fusion(

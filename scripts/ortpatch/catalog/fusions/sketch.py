@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ortpatch.catalog.network import Array
+from ortpatch.catalog.opsets import ir_version
 
 CONTRIB = "com.microsoft"
 ML = "ai.onnx.ml"
@@ -95,7 +96,7 @@ class Sketch:
         versions = {"": self.opset, CONTRIB: 1, ML: 4}
         domains = sorted({"", *(node.domain for node in self.graph.node)})
         imports = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
-        model = helper.make_model(self.graph, opset_imports=imports, ir_version=10)
+        model = helper.make_model(self.graph, opset_imports=imports, ir_version=ir_version(self.opset))
         inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph
         types = {value.name: value for value in inferred.value_info}
         model.graph.output.extend(types[name] for name in outputs)
