@@ -1,63 +1,109 @@
-"""ONNX's own node tests pass on this wheel wherever they pass on the official wheel of the same release."""
+"""ONNX's own node tests, as ONNX writes them. docs/node-tests.md has the results."""
 
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import os
 
+import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto
 
-from ortpatch.build import tools
-from ortpatch.files import default_cache_dir
-from ortpatch.runtime import peers
-from ortpatch.runtime.compare import Tolerance, differences
-from ortpatch.runtime.runner import Runner
+from ortpatch.build.testing import cpus, node_cases
+from ortpatch.files import project_root, read_text
+from support import node_tests
+from support.node_tests import Case, difference, problem
 
-pytestmark = pytest.mark.native
+LEAST_PASSES = 2100
+EMULATED_CPU = os.environ.get("ORTPATCH_TEST_CPU")
+# Emulation is slow. So one processor runs all cases, and the others those whose kernels depend on the processor.
+RUNS_ALL = EMULATED_CPU in (None, cpus.of("aarch64")[0].name)
+DISPATCHED_TYPES = {TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8}
 
-# The tolerance of ONNX's own test runner.
-TOLERANCE = Tolerance(atol=1e-7, rtol=1e-3)
-
-
-def node_cases() -> list[Path]:
-    """From the ONNX that this ORT was built with. Newer ones use later opsets, and the newest ship no cases."""
-    # Only its data is read, so any platform's wheel will do.
-    package = tools.packages(default_cache_dir(), "onnx-cases", ["onnx==1.17.0"], "3.11", "x86_64")
-    cases = sorted((package / "onnx/backend/test/data/node").iterdir())
-    # Bernoulli's expected output is one random draw, which a correct kernel matches only by luck.
-    return [case for case in cases if "bernoulli" not in case.name]
+GROUPS = node_tests.known_failures()
+KNOWN = {name for group in GROUPS for name in group.cases}
 
 
-def read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoProto]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for index, value in enumerate(declared):
-        data = (folder / f"{prefix}_{index}.pb").read_bytes()
-        if value.type.HasField("sequence_type"):
-            values[value.name] = numpy_helper.to_list(onnx.SequenceProto.FromString(data))
-        elif value.type.HasField("optional_type"):
-            values[value.name] = numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
-        else:
-            values[value.name] = numpy_helper.to_array(onnx.TensorProto.FromString(data))
-    return values
+def release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2]]
 
 
-def problem(runner: Runner, case: Path) -> str | None:
-    graph = onnx.load(case / "model.onnx").graph
-    for data in case.glob("test_data_set_*"):
-        result = runner.run(case / "model.onnx", read_values(data, "input", graph.input))
-        if result.failure:
-            return str(result.failure)
-        if wrong := differences(read_values(data, "output", graph.output), result.outputs, TOLERANCE):
-            return str(wrong[0])
-    return None
+def is_chosen(case: Case) -> bool:
+    inputs = onnx.ModelProto.FromString(case.model).graph.input
+    return RUNS_ALL or any(value.type.tensor_type.elem_type in DISPATCHED_TYPES for value in inputs)
 
 
-def test_node_tests_pass_wherever_they_pass_on_stock() -> None:
-    cases = node_cases()
-    with Runner(sys.executable) as ours, Runner(peers.stock("1.21.0")) as stock:
-        failed = {case: reason for case in cases if (reason := problem(ours, case))}
-        regressions = {case.name: reason for case, reason in failed.items() if not problem(stock, case)}
-    assert not regressions
-    assert len(cases) - len(failed) >= 1100, "too few cases passed for the comparison to mean much"
+@pytest.fixture(scope="module")
+def cases() -> dict[str, Case]:
+    if release(onnx.__version__) < release(node_cases.onnx_version()) or not (found := node_tests.load_cases()):
+        pytest.skip(f"the cases need onnx {node_cases.onnx_version()}, which this Python cannot have")
+    return found
+
+
+@pytest.fixture(scope="module")
+def problems(cases: dict[str, Case]) -> dict[str, str | None]:
+    """What is wrong, or None, for each case that runs here."""
+    skipped = node_tests.left_to_chance()
+    return {name: problem(case) for name, case in cases.items() if name not in skipped and is_chosen(case)}
+
+
+def test_each_case_passes_unless_it_is_listed(problems: dict[str, str | None]) -> None:
+    assert len(problems) > 100
+    assert not {name: wrong for name, wrong in problems.items() if wrong and name not in KNOWN}
+
+
+@pytest.mark.native
+def test_each_case_passes_without_the_optimizer_too(cases: dict[str, Case]) -> None:
+    level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    assert not {name: wrong for name, case in cases.items() if name not in KNOWN and (wrong := problem(case, level))}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.xfail(reason=group.title, raises=AssertionError, strict=True))
+        for group in GROUPS
+        if not group.by_chance
+        for name in group.cases
+    ],
+)
+def test_a_listed_case(cases: dict[str, Case], name: str) -> None:
+    assert not problem(cases[name])
+
+
+@pytest.mark.skipif(not RUNS_ALL, reason="this processor runs only some of the cases")
+def test_enough_cases_pass(cases: dict[str, Case], problems: dict[str, str | None]) -> None:
+    passes = sum(wrong is None for wrong in problems.values())
+    assert passes >= LEAST_PASSES
+    assert passes == len(cases) - len(KNOWN), "the page has another number"
+
+
+def test_node_tests_pass_wherever_they_pass_on_stock(cases: dict[str, Case], problems: dict[str, str | None]) -> None:
+    stock = node_tests.stock_record()
+    assert (stock["onnx"], stock["cases"]) == (node_cases.onnx_version(), len(cases)), "run ci/node-tests --record"
+    assert stock["passes"] and {*stock["passes"]} <= cases.keys() - KNOWN
+    assert not {name: problems[name] for name in stock["passes"] if problems.get(name)}
+
+
+@pytest.mark.skipif(not (project_root() / "ci").is_dir(), reason="an installed package has no such page")
+def test_the_page_is_current() -> None:
+    assert read_text(node_tests.PAGE) == node_tests.page(), "run ci/node-tests"
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        (np.array([1.002]), np.array([1.0])),
+        (np.array([np.nan]), np.array([1.0])),
+        (np.array([np.inf]), np.array([-np.inf])),
+        (np.array([1.0]), np.array([1.0], np.float32)),
+        (np.array([1.0]), np.array(1.0)),
+        (np.array(["a"], object), np.array(["b"], object)),
+        ([np.array(1)], [np.array(2)]),
+        ([np.array(1)], [np.array(1), np.array(1)]),
+        (None, np.array(1)),
+        (None, []),
+    ],
+)
+def test_the_comparison_sees_a_difference(actual: object, expected: object) -> None:
+    assert difference(actual, expected, 1e-3, 1e-7)
+    assert not difference(expected, expected, 1e-3, 1e-7)

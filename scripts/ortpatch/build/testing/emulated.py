@@ -13,7 +13,7 @@ from pathlib import Path
 from ortpatch.build import tools
 from ortpatch.build.options import Options
 from ortpatch.build.results import Result
-from ortpatch.build.testing import suites
+from ortpatch.build.testing import node_cases, suites
 from ortpatch.build.testing.cpus import CPUS, Cpu
 from ortpatch.build.testing.emulator import Emulator, needed_glibc_minor, precompile
 from ortpatch.files import project_root
@@ -66,6 +66,7 @@ def run(
     emulator = Emulator.fetch(options, result)
     dependencies = tools.packages(cache_dir, "emulated-tests", _requirements(wheel), version, architecture)
     precompile(dependencies, version)
+    node_cases.prepare(cache_dir)
     with (
         tempfile.TemporaryDirectory(prefix="ortpatch-") as name,
         suites.environment(cache_dir) as environment,
