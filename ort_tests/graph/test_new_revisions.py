@@ -457,3 +457,11 @@ def test_an_infinity_saturates_in_a_blocked_quantizer(dtype: str) -> None:
 
     example = draw(drawing, 21)
     assert (run(example.model, example.feeds)[0] == (255 if dtype == "uint8" else 15)).all()
+
+
+@pytest.mark.xfail(strict=True, reason="a Cast to its input's own type is a copy, or is removed")
+@pytest.mark.parametrize("level", ["none", "all"])
+def test_a_cast_from_e5m2_to_itself_saturates(level: str) -> None:
+    e5m2 = number("float8e5m2")
+    example = draw(lambda g: widen(g, g("Cast", g("Cast", fed(g, [np.inf]), to=e5m2, saturate=0), to=e5m2)), 23)
+    assert run(example.model, example.feeds, level=level)[0] == 57344
