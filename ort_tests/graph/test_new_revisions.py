@@ -424,7 +424,6 @@ def test_mish_costs_no_more_at_opset_29() -> None:
     assert_same(run(new.model, new.feeds), [np.array([0, -0.3034015, 0, 1.9439589, 200], np.float32)], 1e-6)
 
 
-@pytest.mark.xfail(strict=True, reason="ONNX's shape inference takes these sizes for 0")
 @pytest.mark.parametrize("opset", [23, 29])
 @pytest.mark.parametrize("unknown", ["hidden", "length", "past"])
 def test_attention_with_unknown_sizes(unknown: str, opset: int) -> None:

@@ -49,6 +49,9 @@ def codes(kind, count=None):
 
 
 def assert_identical(actual, expected):
+    """As on stock 1.32.0, a float8e4m3fn tensor comes back as its codes."""
+    if expected.dtype == ml_dtypes.float8_e4m3fn:
+        expected = expected.view(np.uint8)
     assert (actual.dtype, actual.shape, actual.tobytes()) == (expected.dtype, expected.shape, expected.tobytes())
 
 
