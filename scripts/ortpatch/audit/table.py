@@ -1,28 +1,13 @@
 """The faults of several wheels side by side, as a Markdown page."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from ortpatch.audit.judge import Status
 from ortpatch.audit.wheel import WheelReport
 
 _MARKS = {Status.OK: "ok", Status.NOT_APPLICABLE: "n/a"}
-_KEPT = """\
-## Left as they are
-
-These rewrites also change results, but they trade accuracy for speed on purpose. The patches keep them.
-
-| pass | what changes | to avoid it |
-| --- | --- | --- |
-| WeightBiasQuantization | A float weight of a node between DequantizeLinear and QuantizeLinear is rounded to int8. \
-| disable the pass |
-| QDQSelectorActionTransformer | A MatMul with a 4-bit weight becomes MatMulNBits, which rounds its input to int8. \
-| set `session.qdq_matmulnbits_accuracy_level` to 1 |
-| DoubleQDQPairsRemover | Two Q/DQ pairs become one, which rounds once. Our wheel merges them only if the first scale \
-is at most twice the second. | disable the pass |
-
-One fault remains. ReshapeFusion may write -1 for a size that the model computes, and a Reshape cannot infer that size
-for a tensor that turns out to be empty at run time. The run then ends in an error, not a wrong result. A guard would
-cost every model with a dynamic batch this fusion; disable the pass if you feed empty batches."""
+_LEFT = Path(__file__).with_name("left.md")  # the end of the page, which no case shows
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -57,6 +42,6 @@ def render(reports: Sequence[WheelReport]) -> str:
         "Those that fail on at least one of these wheels. Each is a file in `scripts/ortpatch/catalog/cases/`,\n"
         "which begins by saying what goes wrong.",
         _table(["pass", "case", *versions, "patch"], _faults(reports)),
-        _KEPT,
+        _LEFT.read_text(encoding="utf-8").rstrip(),
     ]
     return "\n\n".join(parts)

@@ -43,6 +43,7 @@ TARGETS = (
     Target("efficientnet-float32-b1", NEWEST, 1.2),
     Target("resnet18-float16-b1", NEWEST, 0.97),
     Target("resnet18-float32-b1", NEWEST, 0.97),
+    Target("opset23", NEWEST, 1),
     Target("*-b[18]", STOCK, 1, threads=None),
     Target("control", STOCK, 0.97, threads=None),
     Target("large", STOCK, 1.2, quantity="load_seconds"),

@@ -10,6 +10,8 @@ import onnx
 
 from ortpatch.catalog import classifiers, detector, gqa, hub, quantized, simple
 from ortpatch.errors import InputError
+from ortpatch.exports import decoding, real, recipes
+from ortpatch.files import default_cache_dir
 from ortpatch.runtime.compare import Tolerance
 from ortpatch.runtime.inputs import seeded_inputs
 from ortpatch.runtime.runner import Values
@@ -73,6 +75,14 @@ def _smollm(sequence: int, past: int) -> Job:
     return gqa.smollm_model(folder), {"input_ids": tokens, **gqa.step_feeds(layer, 1, sequence, past, layers)}
 
 
+def _exported(name: str, sequence: int, past: int) -> Job:
+    folder = real.made(name, default_cache_dir().resolve())
+    model, (batch, heads, _, head_size) = recipes.outline(folder), decoding.EMPTY_CACHE
+    shapes = {"input_ids": (1, sequence), "attention_mask": (1, past + sequence)}
+    caches = dict.fromkeys(recipes.cache_names(model), (batch, heads, past, head_size))
+    return folder / recipes.MODEL, seeded_inputs(model, {**shapes, **caches})
+
+
 def _all() -> Iterator[Workload]:
     for dtype, powers in (("float16", range(10, 25, 2)), ("float32", (10, 16, 20, 24))):
         for power in powers:
@@ -106,6 +116,11 @@ def _all() -> Iterator[Workload]:
                 yield Workload(f"{name}-{dtype}-b{batch}", _seeded(network, dtype, batch=batch))
     for batch in _BATCHES:
         yield Workload(f"minilm-float32-b{batch}", partial(_minilm, batch))
+
+    exports = {"minilm": ("minilm-opset23", 128, 0)}
+    exports |= {f"smollm2-{step}": ("smollm2-torch-opset23", *sizes) for step, sizes in _STEPS.items()}
+    for name, export in exports.items():
+        yield Workload(f"opset23-{name}", partial(_exported, *export), openvino=False, default=False)
 
     yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3, threaded=False)
     wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)

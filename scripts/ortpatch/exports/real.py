@@ -74,6 +74,20 @@ _BUILDER, _INSTALL = "builder", "install"
 _SECONDS = 600
 
 
+def _root(cache_dir: Path) -> Path:
+    return cache_dir / "real-models" / cache.digest(recipes.EXPORTERS, recipes.GENAI)
+
+
+def made(name: str, cache_dir: Path) -> Path:
+    """The folder of this real model, which is made if the cache lacks it."""
+    by_name = {recipe.name: recipe for recipe in RECIPES}
+    recipe, stock = by_name[name], recipes.tools(cache_dir)
+    if recipe.source in by_name:
+        made(recipe.source, cache_dir)
+    with cache.locked(cache_dir / "locks/real-models"):
+        return recipes.make(recipe, _root(cache_dir), stock)
+
+
 @dataclass(frozen=True)
 class Verdict:
     subject: str
@@ -154,27 +168,18 @@ def _installations(wheel: Path, cache_dir: Path) -> Iterator[Verdict]:
 def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Verdict]:
     if _INSTALL in names:
         yield from _installations(wheel, cache_dir)
-    stock = recipes.tools(cache_dir)
-    root = cache_dir / "real-models" / cache.digest(recipes.EXPORTERS, recipes.GENAI)
-    by_name = {recipe.name: recipe for recipe in RECIPES}
-
-    def made(recipe: Recipe) -> Path:
-        if recipe.source in by_name:
-            made(by_name[recipe.source])
-        with cache.locked(cache_dir / "locks/real-models"):
-            return recipes.make(recipe, root, stock)
-
+    stock, root = recipes.tools(cache_dir), _root(cache_dir)
     python = peers.ours(wheel, cache_dir=cache_dir)
     with Runner(python, timeout=_SECONDS) as ours, Runner(stock, timeout=_SECONDS) as newest:
         say(f"{wheel.name} beside onnxruntime {newest.info().version}; the models are in {root}")
         wheels = Wheels(ours, newest)
         for recipe in (recipe for recipe in RECIPES if recipe.name in names):
-            folder = made(recipe)
+            folder = made(recipe.name, cache_dir)
             yield wheels.agreement(recipe.name, recipe, folder, folder)
             if recipe.source == SMOLLM:
-                yield wheels.text(recipe.name, recipe, folder, made(_BUILT_FLOAT))
+                yield wheels.text(recipe.name, recipe, folder, made(_BUILT_FLOAT.name, cache_dir))
         if _BUILDER in names:
-            python, stock_folder = _builder_with(wheel, cache_dir), made(_BUILT_INT4)
+            python, stock_folder = _builder_with(wheel, cache_dir), made(_BUILT_INT4.name, cache_dir)
             subject = f"{_BUILT_INT4.name}, built with our wheel"
             with tempfile.TemporaryDirectory(dir=root) as scratch:
                 try:
@@ -183,8 +188,8 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
                     yield Verdict(subject, False, str(error))
                     return
                 yield wheels.agreement(subject, _BUILT_INT4, folder, stock_folder)
-                yield wheels.text(subject, _BUILT_INT4, folder, made(_BUILT_FLOAT))
-            yield wheels.genai_runtime(python, made(_BUILT_FLOAT))
+                yield wheels.text(subject, _BUILT_INT4, folder, made(_BUILT_FLOAT.name, cache_dir))
+            yield wheels.genai_runtime(python, made(_BUILT_FLOAT.name, cache_dir))
 
 
 def main() -> int:
