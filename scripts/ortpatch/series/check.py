@@ -49,13 +49,22 @@ def _round_trip(git: Git, base: str, patches: Sequence[Patch], project: Project)
 
 def _undeclared_requirements(git: Git, base: str, patches: Sequence[Patch]) -> Iterator[str]:
     """`pr` and --only take a patch with what it requires and nothing else, so that much must apply."""
+    # What one patch requires mostly begins as what another does, and is then applied once.
+    heads: dict[tuple[str, ...], str] = {(): base}
+
+    def apply(chain: Sequence[Patch]) -> None:
+        names = tuple(patch.name for patch in chain)
+        done = max(count for count in range(len(names) + 1) if names[:count] in heads)
+        for count, commit in enumerate(commit_patches(git, heads[names[:done]], chain[done:]), done + 1):
+            heads[names[:count]] = commit
+
     for position, patch in enumerate(patches):
         alone = with_requirements(patches, [patch])
         touched = {file.old_path for file in patch.files}
         others = [p.name for p in patches[:position] if p not in alone and touched & {file.path for file in p.files}]
         try:
             if others:
-                commit_patches(git, base, alone)
+                apply(alone)
         except InputError:
             where = f"{patch.path}:{patch.trailers[0].line}"
             yield f"{where}: does not apply with only what it requires; it may need 'Requires:' {' or '.join(others)}"
