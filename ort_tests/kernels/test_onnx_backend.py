@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from ortpatch.build.testing import cpus, node_cases
 from ortpatch.files import project_root, read_text
-from support import node_tests
+from support import cpu, node_tests
 from support.node_tests import Case, difference, problem
 
 LEAST_PASSES = 2100
@@ -20,7 +20,8 @@ RUNS_ALL = EMULATED_CPU in (None, cpus.of("aarch64")[0].name)
 DISPATCHED_TYPES = {TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8}
 
 GROUPS = node_tests.known_failures()
-KNOWN = {name for group in GROUPS for name in group.cases}
+ON_THIS_CPU = node_tests.FAIL_IN_FLOAT16_ARITHMETIC if cpu.has_float16_arithmetic() else ()
+KNOWN = {name for group in GROUPS for name in group.cases} | {*ON_THIS_CPU}
 
 
 def release(version: str) -> list[int]:
@@ -70,6 +71,12 @@ def test_a_listed_case(cases: dict[str, Case], name: str) -> None:
     assert not problem(cases[name])
 
 
+@pytest.mark.xfail(bool(ON_THIS_CPU), reason="the Conv sums in float16", raises=AssertionError, strict=True)
+@pytest.mark.parametrize("name", node_tests.FAIL_IN_FLOAT16_ARITHMETIC)
+def test_a_case_that_depends_on_the_processor(cases: dict[str, Case], name: str) -> None:
+    assert not problem(cases[name])
+
+
 @pytest.mark.skipif(not RUNS_ALL, reason="this processor runs only some of the cases")
 def test_enough_cases_pass(cases: dict[str, Case], problems: dict[str, str | None]) -> None:
     passes = sum(wrong is None for wrong in problems.values())
@@ -80,8 +87,10 @@ def test_enough_cases_pass(cases: dict[str, Case], problems: dict[str, str | Non
 def test_node_tests_pass_wherever_they_pass_on_stock(cases: dict[str, Case], problems: dict[str, str | None]) -> None:
     stock = node_tests.stock_record()
     assert (stock["onnx"], stock["cases"]) == (node_cases.onnx_version(), len(cases)), "run ci/node-tests --record"
-    assert stock["passes"] and {*stock["passes"]} <= cases.keys() - KNOWN
-    assert not {name: problems[name] for name in stock["passes"] if problems.get(name)}
+    # The record is from x86_64.
+    passes = {*stock["passes"]} - {*ON_THIS_CPU}
+    assert passes and passes <= cases.keys() - KNOWN
+    assert not {name: problems[name] for name in passes if problems.get(name)}
 
 
 @pytest.mark.skipif(not (project_root() / "ci").is_dir(), reason="an installed package has no such page")

@@ -19,6 +19,8 @@ from ortpatch.files import default_cache_dir, project_root, read_text, write_ato
 
 DATA = Path(__file__).parents[1] / "kernels/node_tests"
 PAGE = project_root() / "docs/node-tests.md"
+# These miss their tolerance where a float16 Conv sums in float16.
+FAIL_IN_FLOAT16_ARITHMETIC = ("causal_conv_with_state_silu_fp16", "causal_conv_with_state_silu_fp16_expanded")
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,9 @@ def page() -> str:
         "The test fails if a case that is not listed below fails, or if a listed one passes. It needs Python 3.11 or "
         "later, as this ONNX does. The cases are made once and kept in the cache. Under qemu the Cortex-A72 runs them "
         "all, and the other processors run those with float16 or 8-bit integer inputs, whose kernels differ there.",
+        "On an ARM processor with float16 arithmetic, a float16 Conv sums in float16. There "
+        + " and ".join(f"`{name}`" for name in FAIL_IN_FLOAT16_ARITHMETIC)
+        + " fail too, by two units in the last place.",
         f"## The {failing} tests that fail",
     ]
     for group in groups:
