@@ -151,8 +151,9 @@ def test_a_second_activation_does_not_replace_the_first(kind: str) -> None:
 
 @pytest.mark.parametrize("op_type", ["MaxPool", "AveragePool"])
 @pytest.mark.parametrize("image", [(1, 4), (4, 1), (1, 1)], ids=str)
-def test_a_window_that_is_larger_than_the_image(op_type: str, image: tuple[int, int]) -> None:
-    example = draw(lambda g: g(op_type, g.input(1, 16, *image), kernel_shape=[2, 2]), NEWEST)
+@pytest.mark.parametrize("opset", [17, NEWEST])
+def test_a_window_that_is_larger_than_the_image(op_type: str, image: tuple[int, int], opset: int) -> None:
+    example = draw(lambda g: g(op_type, g.input(1, 16, *image), kernel_shape=[2, 2]), opset)
     with Runner() as child:  # The fault is a crash.
         result = child.run(example.model, example.feeds)
     assert not result.failure

@@ -151,13 +151,13 @@ def test_the_channel_follows_condas_configuration(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("CONDARC", str(condarc := tmp_path / "condarc"))
     condarc.write_text("channels:\n  - conda-forge\nchannel_alias: 'file:///alias/'  # ours\n")
-    assert channel.find() == "file:///alias/conda-forge"
+    assert channel.find(tmp_path) == "file:///alias/conda-forge"
     monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "file:///variable")
-    assert channel.find() == "file:///variable/conda-forge"
+    assert channel.find(tmp_path) == "file:///variable/conda-forge"
     condarc.write_text("custom_channels:\n  other: file:///other\n  conda-forge: file:///custom\n")
-    assert channel.find() == "file:///custom/conda-forge"
+    assert channel.find(tmp_path) == "file:///custom/conda-forge"
     monkeypatch.setenv(channel.VARIABLE, str(tmp_path))
-    assert channel.find() == tmp_path.as_uri()
+    assert channel.find(tmp_path) == tmp_path.as_uri()
     monkeypatch.setenv(channel.VARIABLE, "forge")
     with pytest.raises(InputError, match="neither a folder nor"):
-        channel.find()
+        channel.find(tmp_path)

@@ -2,14 +2,16 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ortpatch.build import pins, process, tools
 from ortpatch.errors import InputError
 from ortpatch.files import read_text
 
 VARIABLE = "ORTPATCH_CONDA_CHANNEL"
-_DEFAULT_ALIAS = ""  # conda's own default
+_ASK_DEFAULT = "import sys; sys.path[:0] = sys.argv[1:]; import rattler; print(rattler.Channel('conda-forge').base_url)"
 
 # The standard library has no YAML reader, and these two settings are plain enough to do without.
 _VALUE = r"""[ \t]*["']?([^\s"']+)"""
@@ -36,9 +38,18 @@ def _settings(pattern: re.Pattern[str]) -> Iterator[str]:
             yield os.path.expandvars(match[1])
 
 
-def find() -> str:
-    """The URL of the folder that holds noarch/ and linux-64/."""
+def configured() -> str | None:
+    """The URL of the folder that holds noarch/ and linux-64/, if the user or conda's configuration names one."""
     if chosen := os.environ.get(VARIABLE):
         return as_url(chosen, "the conda channel")
-    bases = [*_settings(_CUSTOM), os.environ.get("CONDA_CHANNEL_ALIAS"), *_settings(_ALIAS), _DEFAULT_ALIAS]
-    return as_url(next(filter(None, bases)), "conda's channel address") + "/conda-forge"
+    bases = filter(None, [*_settings(_CUSTOM), os.environ.get("CONDA_CHANNEL_ALIAS"), *_settings(_ALIAS)])
+    base = next(bases, None)
+    return base and as_url(base, "conda's channel address") + "/conda-forge"
+
+
+def find(cache_dir: Path) -> str:
+    """That URL, or else conda's default, which its own library knows."""
+    if url := configured():
+        return url
+    library = tools.packages(cache_dir, "channel", pins.load().tools["channel"])
+    return process.output([sys.executable, "-I", "-c", _ASK_DEFAULT, library]).strip().rstrip("/")

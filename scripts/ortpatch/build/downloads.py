@@ -143,5 +143,5 @@ def download(pin: Pin, cache_dir: Path, mirror: str | None) -> Path:
         if pin.pool:
             _from_debian(pin, path, cache_dir, mirror)
         else:
-            _fetch(pin, path, cache_dir, channel.find() if pin.conda else "")
+            _fetch(pin, path, cache_dir, channel.find(cache_dir) if pin.conda else "")
     return path

@@ -42,7 +42,7 @@ def fetch(options: Options) -> None:
     cache_dir, mirror = options.cache_dir, options.mirror
     if mirror:
         downloads.find_mirror(mirror)
-    channel.find()
+    channel.configured()
     sources.pristine(cache_dir, mirror, options.source)
     for pin in pins.load().dependencies.values():
         files = sources.available(pin, cache_dir, mirror)

@@ -54,7 +54,9 @@ def _folder(url: str) -> Path:
 
 def _archives() -> tuple[list[str], dict[str, str]]:
     """The mounts and variables that give a container the host's conda channel and Debian snapshot."""
-    mounts, variables = [], {channel.VARIABLE: channel.find(), downloads.SNAPSHOT_VARIABLE: downloads.find_snapshot()}
+    mounts, variables = [], {downloads.SNAPSHOT_VARIABLE: downloads.find_snapshot()}
+    if conda_forge := channel.configured():
+        variables[channel.VARIABLE] = conda_forge
     for name, url in variables.items():
         if url.startswith("file:"):
             mounts.append(_mount(_folder(url), _ARCHIVES / name, "readonly"))
