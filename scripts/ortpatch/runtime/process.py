@@ -15,6 +15,7 @@ from typing import IO, Any, Literal
 from ortpatch.errors import InputError, OrtpatchError
 from ortpatch.runtime import loopback
 from ortpatch.runtime.child import wire
+from ortpatch.runtime.history import History, Load
 
 # Makes child/ a package of its own, and keeps a folder named onnxruntime in the current directory from being imported.
 _BOOTSTRAP = """\
@@ -30,13 +31,19 @@ _POSIX = hasattr(os, "killpg")  # Windows has no process groups, no pausing, and
 
 
 class Failure(OrtpatchError):
-    """The runtime refused a model ("error"), died ("crash") or passed the time limit ("hang")."""
+    """The runtime refused a model ("error"), died ("crash") or passed the time limit ("hang").
 
-    def __init__(self, kind: Literal["error", "crash", "hang"], stage: str, message: str) -> None:
+    After a crash or a hang, `history` is what that child had loaded, the newest last.
+    """
+
+    def __init__(
+        self, kind: Literal["error", "crash", "hang"], stage: str, message: str, history: Sequence[Load] = ()
+    ) -> None:
         super().__init__(f"{stage} {kind}: {message}")
         self.kind = kind
         self.stage = stage
         self.message = message
+        self.history = tuple(history)
 
 
 def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
@@ -96,6 +103,12 @@ class Child:
             self._log = resources.enter_context((self.folder / "log").open(errors="replace"))
             self._end = weakref.finalize(self, _end, self._process, resources.pop_all())
         self._unread = ""
+        self.history = History()
+
+    @property
+    def closed(self) -> bool:
+        """Not so for a child that has died since the last call: the next call reports that."""
+        return not self._end.alive
 
     @property
     def alive(self) -> bool:
@@ -110,9 +123,9 @@ class Child:
             reply = wire.receive(self._channel)
         except TimeoutError:
             self.close()
-            raise Failure("hang", method, f"no answer within {limit:g} s") from None
+            raise Failure("hang", method, f"no answer within {limit:g} s", list(self.history.loads)) from None
         except (EOFError, OSError):
-            raise Failure("crash", method, self._cause_of_death()) from None
+            raise Failure("crash", method, self._cause_of_death(), list(self.history.loads)) from None
         except BaseException:
             self.close()  # Half a message may be on its way.
             raise

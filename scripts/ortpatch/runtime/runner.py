@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from ortpatch.errors import BuildError
+from ortpatch.runtime.history import Load
 from ortpatch.runtime.process import Child, Failure
 
 __all__ = ["LEVELS", "Failure", "Info", "Level", "Memory", "Model", "Options", "Result", "Runner", "Session", "Values"]
@@ -68,8 +69,9 @@ class Result:
 class Session:
     """A loaded model. Its methods raise Failure; after a crash or a hang, load the model again."""
 
-    def __init__(self, child: Child, key: int, limit: float, load_seconds: float) -> None:
+    def __init__(self, child: Child, key: int, limit: float, load_seconds: float, load: Load) -> None:
         self._child = child
+        self._load = load
         self._key = key
         self._limit = limit
         self.load_seconds = load_seconds
@@ -81,6 +83,7 @@ class Session:
         self.close()
 
     def run(self, feeds: Mapping[str, Any], names: Sequence[str] | None = None) -> Values:
+        self._child.history.fed(self._load, feeds)
         return dict(self._child.call("run", self._limit, key=self._key, feeds=dict(feeds), names=names))
 
     def bind(self, feeds: Mapping[str, Any]) -> None:
@@ -96,14 +99,15 @@ class Session:
         return list(self._child.call("profile", self._limit, key=self._key))
 
     def close(self) -> None:
-        if self._child.alive:
+        if not self._child.closed:
             self._child.call("close", self._limit, key=self._key)
 
 
 class Runner:
     """An interpreter, or a command that ends in one (`qemu-aarch64 ... python3`). For one thread at a time.
 
-    The child starts when it is first needed, and again after a crash, a hang or `close`.
+    The child starts when it is first needed, and again after a crash, a hang or `close`. `label` is the caller's name
+    for what it runs now, and marks those models in the history of a crash.
     """
 
     def __init__(
@@ -115,6 +119,7 @@ class Runner:
         engine: str = "onnxruntime",
     ) -> None:
         self.timeout = timeout
+        self.label = ""
         self._command = [os.fspath(part) for part in ([python] if isinstance(python, str | Path) else python)]
         self._environment = environment or {}
         self._engine = engine
@@ -157,12 +162,11 @@ class Runner:
             "save_optimized": options.save_optimized and str(options.save_optimized.absolute()),
             "profile": options.profile and str(child.folder / f"profile-{key}"),
         }
-        if isinstance(model, Path):
-            source: bytes | str = str(model.absolute())
-        else:
-            source = model if isinstance(model, bytes) else model.SerializeToString()
+        content = model if isinstance(model, bytes | Path) else model.SerializeToString()
+        load = child.history.loaded(self.label, content, settings)
+        source = str(content.absolute()) if isinstance(content, Path) else content
         seconds = child.call("load", self.timeout, key=key, model=source, options=settings)
-        return Session(child, key, self.timeout, seconds)
+        return Session(child, key, self.timeout, seconds, load)
 
     def memory(self, *, reset: bool = False) -> Memory:
         """With `reset`, the next peak counts from now."""
@@ -178,7 +182,7 @@ class Runner:
             self._child.close()
 
     def _started(self) -> Child:
-        if self._child is None or not self._child.alive:
+        if self._child is None or self._child.closed:
             self.close()
             self._child = Child(self._command, self._engine, self._environment)
             try:
