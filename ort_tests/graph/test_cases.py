@@ -1,7 +1,7 @@
 """Every case of the catalog, in one test function for each pass.
 
 A patch names all the cases of a pass as `test_cases.py::test_LayerNormFusion`, and one of them as
-`test_cases.py::test_LayerNormFusion[layernorm-pow-four]`.
+`test_cases.py::test_LayerNormFusion[layernorm-pow-four]`. The cases that have no pass are in `test_kernel`.
 """
 
 from collections.abc import Callable, Iterator

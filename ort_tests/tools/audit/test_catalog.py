@@ -56,6 +56,7 @@ def test_every_case_is_a_valid_model() -> None:
     [
         ("# fault: x", "needs a '# pass:' line"),
         ("# pass: P\n# twin: x", "a twin needs"),
+        ("# pass: none (the Erf kernel)\n# fault: x", "needs '# expect: reference'"),
         ("# pass: P\n# fault: x\n# absnt: Add", ":3: expected '# key: value'"),
         ("# pass: P\n# fault: x\n# expect: other", ":3: expect takes same or reference"),
         ("# pass: P\n# fault: x\n# inputs: {x}", "not JSON"),
@@ -85,6 +86,28 @@ def test_a_twin_is_judged_by_its_optimized_graph(tmp_path: Path, stock: Path) ->
     with Runner(stock) as runner:
         for line, status in wanted.items():
             assert judge(load_case(written(tmp_path, f"# pass: P\n# twin: x\n# {line}")), runner).status is status, line
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("kernel-erf-nan", Status.WRONG_RESULT),
+        ("kernel-int8-max", Status.LOAD_ERROR),
+        ("kernel-conv-same-dilated", Status.RUN_ERROR),
+        ("kernel-mod-min-by-minus-one", Status.CRASH),
+    ],
+)
+def test_a_kernel_that_fails_unoptimized_is_a_fault(stock: Path, name: str, status: Status) -> None:
+    with Runner(stock) as runner:
+        assert judge(load_case(FOLDER / f"{name}.onnxtxt"), runner).status is status
+
+
+def test_a_kernel_case_that_is_too_new_for_the_wheel_is_no_fault(tmp_path: Path, stock: Path) -> None:
+    path = written(tmp_path, "# pass: none (the Sigmoid kernel)\n# fault: x\n# expect: reference")
+    with Runner(stock) as runner:
+        assert judge(load_case(path), runner).status is Status.OK
+        path.write_text(path.read_text().replace('"" : 17', '"" : 24'))
+        assert judge(load_case(path), runner).status is Status.NOT_APPLICABLE
 
 
 def test_a_patch_that_names_a_case_wins_over_one_that_names_its_pass() -> None:

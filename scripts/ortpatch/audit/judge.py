@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 
-from ortpatch.catalog.cases import Case
+from ortpatch.catalog.cases import KERNEL, Case
 from ortpatch.models.graphs import all_nodes
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
@@ -71,30 +72,53 @@ def run_surely(runner: Runner, model: Model, feeds: Values | None, options: Opti
     return runner.run(model, feeds, options) if result.failure and result.failure.kind == "crash" else result
 
 
+def _knows_versions(model: onnx.ModelProto, runner: Runner) -> bool:
+    """Whether the wheel is new enough for the model's IR version and opsets."""
+    graph = onnx.parser.parse_graph("g (float[1] x) => (float[1] y) { y = Identity (x) }")
+    opsets = {"": 13} | {opset.domain: opset.version for opset in model.opset_import}
+    imports = [onnx.helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    probe = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=imports)
+    return not run_surely(runner, probe.SerializeToString(), None).failure
+
+
+def _judge_result(expected: Values, result: Result) -> Verdict:
+    if result.failure:
+        return failed(result.failure)
+    for name, value in expected.items():
+        limit = TOLERANCES.get(value.dtype.name, 0.0) if isinstance(value, np.ndarray) else None
+        actual = {name: result.outputs[name]} if name in result.outputs else {}
+        if wrong := differences({name: value}, actual, Tolerance(limit, limit)):
+            return Verdict(Status.WRONG_RESULT, f"output {wrong[0]}")
+    return Verdict(Status.OK)
+
+
 def judge(case: Case, runner: Runner) -> Verdict:
     model = case.model()
     feeds, content = case.feeds(model), model.SerializeToString()
     plain = run_surely(runner, content, feeds, Options("none"))
-    if plain.failure:
+    kernel = case.optimizer == KERNEL
+    if plain.failure and plain.failure.kind == "error" and not (kernel and _knows_versions(model, runner)):
         return Verdict(Status.NOT_APPLICABLE, f"unoptimized, {failed(plain.failure)}")
-    optimized = run_surely(runner, content, feeds)
-    if optimized.failure:
-        return failed(optimized.failure)
+    if plain.failure:
+        return failed(plain.failure)
     expected = reference_outputs(model, feeds) if case.reference else plain.outputs
-    for name, value in expected.items():
-        limit = TOLERANCES.get(value.dtype.name, 0.0) if isinstance(value, np.ndarray) else None
-        actual = {name: optimized.outputs[name]} if name in optimized.outputs else {}
-        if wrong := differences({name: value}, actual, Tolerance(limit, limit)):
-            return Verdict(Status.WRONG_RESULT, f"output {wrong[0]}")
-    return _judge_graph(case, content, runner) if case.absent or case.present else Verdict(Status.OK)
+    verdict = _judge_result(expected, plain) if kernel else Verdict(Status.OK)
+    if verdict.status is Status.OK:
+        verdict = _judge_result(expected, run_surely(runner, content, feeds))
+    if verdict.status is Status.OK and (case.absent or case.present or case.reload):
+        verdict = _judge_saved(case, content, feeds, expected, runner)
+    return verdict
 
 
-def _judge_graph(case: Case, content: bytes, runner: Runner) -> Verdict:
+def _judge_saved(case: Case, content: bytes, feeds: Values, expected: Values, runner: Runner) -> Verdict:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "optimized.onnx")
         if failure := run_surely(runner, content, None, Options(save_optimized=path)).failure:
             return failed(failure)
-        types = {node.op_type for node in all_nodes(onnx.load(path).graph)}
+        saved = path.read_bytes()
+    if case.reload and (verdict := _judge_result(expected, run_surely(runner, saved, feeds))).status is not Status.OK:
+        return Verdict(verdict.status, f"saved and loaded again, {verdict.detail}")
+    types = {node.op_type for node in all_nodes(onnx.load_from_string(saved).graph)}
     complaints = [f"still has {name}" for name in case.absent if types & set(name.split("|"))]
     complaints += [f"has no {name}" for name in case.present if not types & set(name.split("|"))]
     if complaints:

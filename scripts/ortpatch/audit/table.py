@@ -34,7 +34,7 @@ def render(reports: Sequence[WheelReport]) -> str:
     versions = ["ortpatch" if "ortpatch=" in report.runtime.build else report.runtime.version for report in reports]
     machines = " and ".join(sorted({report.runtime.machine for report in reports}))
     parts = [
-        "# Optimizer faults",
+        "# Faults",
         f"What the {len(reports[0].rows)} cases of the catalog show on each release of ONNX Runtime, on {machines}.\n"
         "`ortpatch audit --table` writes this page; [audit.md](audit.md) explains the verdicts.",
         _table(["verdict", *versions], _totals(reports)),

@@ -1,4 +1,4 @@
-"""Small valid models that some release of the optimizer gets wrong, and their twins that it must still rewrite.
+"""Small valid models that some release gets wrong, and their twins that its optimizer must still rewrite.
 
 Each is a file in cases/: `# key: value` lines, then ONNX's text syntax. docs/audit.md describes the keys.
 """
@@ -20,15 +20,18 @@ from ortpatch.files import read_text
 
 FOLDER = Path(__file__).with_suffix("")
 SUFFIX = ".onnxtxt"
+KERNEL = "kernel"  # stands for the pass of a case that fails with the optimizer off
 
 _OPERATORS = (r"[\w|]+(\s+[\w|]+)*", "operator types")
 # For each key: what its value must match, and that in words.
 _FORMS = {
-    "pass": (r"[A-Za-z]\w*", "the class name of one pass"),
+    "pass": (r"[A-Za-z]\w*|none \(.+\)", "the class name of one pass, or none and the kernel in brackets"),
     "fault": (r".+", "a sentence"),
     "twin": (r".+", "a sentence"),
     "report": (r".+", "a public issue or pull request"),
+    "note": (r".+", "a sentence"),
     "expect": (r"same|reference", "same or reference"),
+    "reload": (r"yes|no", "yes or no"),
     "absent": _OPERATORS,
     "present": _OPERATORS,
     "inputs": (r"\{.*\}", 'a JSON object, such as {"x": [1, 2]}'),
@@ -48,6 +51,7 @@ class Case:
     absent: tuple[str, ...] = ()
     present: tuple[str, ...] = ()  # "A|B" stands for either.
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    reload: bool = False  # The saved optimized model must load again, and give the same outputs.
 
     @property
     def name(self) -> str:
@@ -108,13 +112,16 @@ def load_case(path: Path) -> Case:
         raise InputError(f"{path}: a case needs a '# pass:' line, and either '# fault:' or '# twin:'")
     if "twin" in header and not header.keys() & {"present", "absent"}:
         raise InputError(f"{path}: a twin needs '# present:' or '# absent:' to show that the pass still runs")
+    kernel = header["pass"].split()[0] == "none"
+    if kernel and header.get("expect") != "reference":
+        raise InputError(f"{path}: a case with no pass is wrong unoptimized too, so it needs '# expect: reference'")
     try:
         inputs = json.loads(header.get("inputs", "{}"))
     except ValueError as error:
         raise InputError(f"{path}: '# inputs:' is not JSON: {error}") from None
     return Case(
         path,
-        header["pass"],
+        KERNEL if kernel else header["pass"],
         header.get("fault") or header["twin"],
         text,
         twin="twin" in header,
@@ -123,6 +130,7 @@ def load_case(path: Path) -> Case:
         absent=tuple(header.get("absent", "").split()),
         present=tuple(header.get("present", "").split()),
         inputs=inputs,
+        reload=header.get("reload") == "yes",
     )
 
 
