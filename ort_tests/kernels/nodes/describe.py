@@ -17,7 +17,7 @@ def _schema(schema):
         "deprecated": schema.deprecated,
         "inputs": _parameters(schema.inputs),
         "outputs": _parameters(schema.outputs),
-        "attributes": {name: each.type.name for name, each in schema.attributes.items()},
+        "attributes": {name: int(each.type) for name, each in schema.attributes.items()},
     }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import AttributeProto, TensorProto, helper
 
 from ortpatch.errors import BuildError
 
@@ -86,8 +86,6 @@ def operators(python: str) -> Operators:
             if opsets and not schema["deprecated"]:
                 inputs, outputs = _parameters(schema["inputs"]), _parameters(schema["outputs"])
                 types = [types for first, last, types in kernels[name] if first <= version <= last]
-                revision = Revision(
-                    domain, schema["name"], version, opsets, inputs, outputs, schema["attributes"], types
-                )
-                found[name].append(revision)
+                kinds = {each: AttributeProto.AttributeType.Name(kind) for each, kind in schema["attributes"].items()}
+                found[name].append(Revision(domain, schema["name"], version, opsets, inputs, outputs, kinds, types))
     return dict(found)
