@@ -3,7 +3,7 @@
 import re
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -13,10 +13,12 @@ import onnx.parser
 
 from ortpatch.catalog.cases import KERNEL, Case
 from ortpatch.models.graphs import all_nodes
+from ortpatch.runtime import history
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
 
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+_NAMED = 10  # Of the models that ran before a crash.
 
 
 class Status(Enum):
@@ -67,9 +69,22 @@ def checking_runner(python: str | Path = sys.executable, timeout: float = 60) ->
 
 
 def run_surely(runner: Runner, model: Model, feeds: Values | None, options: Options | None = None) -> Result:
-    """A crash counts only if it recurs in a new child: an earlier model may have damaged the old one's memory."""
+    """Repeats a crash in a new child, to tell whose it is.
+
+    One that recurs is the model's own, and has no history. One that does not is a fault all the same: an earlier model
+    may have damaged the old child's memory. Its history has those models, and its message names the newest.
+    """
     result = runner.run(model, feeds, options)
-    return runner.run(model, feeds, options) if result.failure and result.failure.kind == "crash" else result
+    if not (crash := result.failure) or crash.kind != "crash":
+        return result
+    again = runner.run(model, feeds, options)
+    if again.failure and again.failure.kind == "crash":
+        return replace(again, failure=Failure("crash", again.failure.stage, again.failure.message))
+    earlier = history.labels(crash.history[:-1])
+    names = [*earlier[-_NAMED:][::-1], *([f"{len(earlier) - _NAMED} more"] if len(earlier) > _NAMED else [])]
+    before = f"had run, newest first, {', '.join(names)}" if names else "had run no other model"
+    message = f"{crash.message}; it did not recur in a new process, and the one that died {before}"
+    return replace(result, failure=Failure("crash", crash.stage, message, crash.history))
 
 
 def _knows_versions(model: onnx.ModelProto, runner: Runner) -> bool:
@@ -93,6 +108,7 @@ def _judge_result(expected: Values, result: Result) -> Verdict:
 
 
 def judge(case: Case, runner: Runner) -> Verdict:
+    runner.label = case.name
     model = case.model()
     feeds, content = case.feeds(model), model.SerializeToString()
     plain = run_surely(runner, content, feeds, Options("none"))

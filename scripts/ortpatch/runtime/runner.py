@@ -39,6 +39,7 @@ class Options:
     libraries: Sequence[Path] = ()  # Custom operators.
     save_optimized: Path | None = None
     profile: bool = False
+    directory: Path | None = None  # The current one during the load, where a model given as bytes has its data.
     log_severity: int = 3  # 0 verbose, 1 info, 2 warning, 3 error, 4 fatal.
 
 
@@ -160,6 +161,7 @@ class Runner:
             "config": dict(options.config),
             "libraries": [str(library.absolute()) for library in options.libraries],
             "save_optimized": options.save_optimized and str(options.save_optimized.absolute()),
+            "directory": options.directory and str(options.directory.absolute()),
             "profile": options.profile and str(child.folder / f"profile-{key}"),
         }
         content = model if isinstance(model, bytes | Path) else model.SerializeToString()

@@ -33,9 +33,13 @@ class Server:
         return {"python": platform.python_version(), "machine": platform.machine(), **self._engine.info()}
 
     def load(self, key: int, model: bytes | str, options: dict[str, Any]) -> float:
-        start = time.perf_counter()
-        self._sessions[key] = self._engine.Session(model, options)
-        return time.perf_counter() - start
+        with contextlib.ExitStack() as afterwards:
+            if options.get("directory"):
+                afterwards.callback(os.chdir, Path.cwd())
+                os.chdir(options["directory"])
+            start = time.perf_counter()
+            self._sessions[key] = self._engine.Session(model, options)
+            return time.perf_counter() - start
 
     def run(self, key: int, feeds: dict[str, Any], names: list[str] | None) -> Any:
         return self._sessions[key].run(feeds, names)
