@@ -10,6 +10,9 @@ pin(CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}/modules")
 pin(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # ORT would put the commit id in a header that every file includes.
 pin(CMAKE_DISABLE_FIND_PACKAGE_Git ON)
+# re2 and cpuinfo set this after others have looked for threads, and the answer is cached: a second configure would
+# add -pthread to those others, and compile them again.
+pin(THREADS_PREFER_PTHREAD_FLAG ON)
 
 # What the official wheel has.
 pin(onnxruntime_ENABLE_PYTHON ON)
