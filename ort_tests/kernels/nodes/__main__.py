@@ -1,4 +1,4 @@
-"""The long mode. Exit status: 0 no fault, 1 faults, 2 bad arguments, 3 no runtime."""
+"""The long mode. Exit status: 0 all is explained, 1 something is not, 2 bad arguments, 3 no runtime."""
 
 import argparse
 import fnmatch
@@ -15,7 +15,8 @@ from ortpatch.runtime import peers
 
 from . import children, schemas
 from .campaign import Campaign, Case, Tally, describe
-from .recipes import recipes
+from .oracle import UNEXPLAINED
+from .recipes import BROKEN, recipes, uncovered
 
 _BATCH = 100
 _campaign: Campaign  # This process's own.
@@ -35,6 +36,8 @@ def _arguments() -> argparse.Namespace:
     add("--sanitized", action="store_true", help="the wheel is built with AddressSanitizer; implies --crashes-only")
     add("--jobs", type=int, default=1, help="how many nodes to run at a time (default: %(default)s)")
     add("--verbose", action="store_true", help="describe each finding, and count the outcomes for each operator")
+    add("--settled", action="store_true", help="only list where the specification overrules onnx.reference")
+    add("--uncovered", action="store_true", help="only list the operators that have a kernel and no recipe")
     add("--output", type=Path, default=Path("reports/fuzz-nodes"), help="the folder for reproducers")
     arguments = parser.parse_args()
     arguments.crashes_only |= arguments.sanitized or arguments.hostile == 1
@@ -49,6 +52,8 @@ def _arguments() -> argparse.Namespace:
 
 def _chosen(patterns: list[str], operators: schemas.Operators) -> list[str]:
     known = {name: recipe.__module__.rpartition(".")[2] for name, recipe in recipes().items() if name in operators}
+    for module, error in BROKEN.items():
+        say(f"warning: recipes/{module}.py cannot be imported:\n{error}")
     chosen: set[str] = set()
     for pattern in patterns:
         matches = {name for name, file in known.items() if fnmatch.filter([name, name.split("::")[-1], file], pattern)}
@@ -75,6 +80,13 @@ def _batches(arguments: argparse.Namespace, operators: schemas.Operators) -> lis
     return batches
 
 
+def _list_settlements(arguments: argparse.Namespace, operators: schemas.Operators) -> None:
+    for name in _chosen(arguments.operator or ["*"], operators):
+        drafts = (Case(name, arguments.seed, number).draft(operators) for number in range(_BATCH))
+        for reason in sorted({reason for draft in drafts for reason in draft.settlements}):
+            print(f"{name}: {reason}")
+
+
 def _start(arguments: argparse.Namespace) -> None:
     global _campaign
     ours = children.runner(arguments.python, sanitized=arguments.sanitized)
@@ -96,7 +108,7 @@ def _tallies(arguments: argparse.Namespace, batches: list[list[Case]]) -> Iterat
 
 
 def _report(tally: Tally, arguments: argparse.Namespace, operators: schemas.Operators) -> None:
-    for outcome in ("known", "refused", "disputed", "fault"):
+    for outcome in ("known", "refused", *UNEXPLAINED):
         for finding in tally.listed(outcome):
             finding.save(arguments.output, operators)
             print(f"{finding.count:5} {outcome} {finding}")
@@ -111,9 +123,15 @@ def main() -> int:
     arguments, start, tally = _arguments(), time.monotonic(), Tally()
     try:
         arguments.python = str(arguments.python or peers.ours())
+        operators = schemas.operators(arguments.python)
+        if arguments.uncovered:
+            print(*(missing := uncovered(operators)), sep="\n")
+            return int(bool(missing))
+        if arguments.settled:
+            _list_settlements(arguments, operators)
+            return 0
         if not arguments.crashes_only:
             arguments.stock = arguments.stock or peers.stock(peers.LATEST)
-        operators = schemas.operators(arguments.python)
         batches = _batches(arguments, operators)
         done, count = 0, sum(map(len, batches))
         with Progress("nodes") as progress:
@@ -125,13 +143,13 @@ def main() -> int:
         say(f"error: {error}")
         return error.exit_status
     _report(tally, arguments, operators)
-    faults = tally.listed("fault")
+    faults = tally.listed(*UNEXPLAINED)
     print(
         f"{done} nodes of {len(tally.outcomes)} operators in {time.monotonic() - start:.0f} s: "
         f"{', '.join(f'{count} {outcome}' for outcome, count in tally.total().most_common())}; "
-        f"{len(faults)} kinds of fault" + (f"; reproducers are in {arguments.output}" if tally.findings else "")
+        f"{len(faults)} kinds are unexplained" + (f"; reproducers are in {arguments.output}" if tally.findings else "")
     )
-    return int(bool(faults))
+    return int(bool(faults or BROKEN))
 
 
 sys.exit(main())

@@ -1,13 +1,16 @@
 """Tries many nodes, goes on after a fault, and keeps the smallest reproducer of each kind."""
 
 import re
+import traceback
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ortpatch.errors import OrtpatchError
 from ortpatch.files import write_atomically
 from ortpatch.runtime.child import narrow
 from ortpatch.runtime.runner import Runner
@@ -77,7 +80,9 @@ class Finding:
         return f"{self.case} ({', '.join(sorted(self.types))}): {self.verdict.symptom}"
 
     def text(self, operators: Operators) -> str:
-        parts = [f"{self.verdict.outcome}: {self}", self.verdict.detail, describe(self.case.draft(operators))]
+        parts = [f"{self.verdict.outcome}: {self}", self.verdict.detail]
+        if self.verdict.outcome != "broken":
+            parts.append(describe(self.case.draft(operators)))
         if self.before:
             parts.append(f"Nodes that ran before: {' '.join(map(str, self.before))}")
         return "\n".join([*parts, self.verdict.log[:8000]]).strip() + "\n"
@@ -86,8 +91,10 @@ class Finding:
         """Writes a description, the model, and its tensor inputs. Types that NumPy lacks are saved in wider ones."""
         words = f"{self.verdict.outcome} {self.case}"
         path = folder / f"{re.sub(r'[^A-Za-z0-9]+', '-', words)}.txt"
-        model, feeds = build(self.case.draft(operators))
         write_atomically(path, self.text(operators))
+        if self.verdict.outcome == "broken":
+            return
+        model, feeds = build(self.case.draft(operators))
         write_atomically(path.with_suffix(".onnx"), model.SerializeToString())
         arrays = {name: narrow.widened(value) for name, value in feeds.items() if isinstance(value, np.ndarray)}
         np.savez(path.with_suffix(".npz"), **{k: v.astype(str) if v.dtype == object else v for k, v in arrays.items()})
@@ -115,8 +122,8 @@ class Tally:
     def total(self) -> Counter[str]:
         return sum(self.outcomes.values(), Counter())
 
-    def listed(self, outcome: str) -> list[Finding]:
-        return [finding for key, finding in sorted(self.findings.items()) if key[0] == outcome]
+    def listed(self, *outcomes: str) -> list[Finding]:
+        return [finding for key, finding in sorted(self.findings.items()) if key[0] in outcomes]
 
 
 class Campaign:
@@ -127,22 +134,30 @@ class Campaign:
         self._compares = compares
         self._recent: deque[Case] = deque(maxlen=_REMEMBERED)
 
-    def run(self, cases: list[Case]) -> Tally:
+    def run(self, cases: Iterable[Case]) -> Tally:
         tally = Tally()
         for case in cases:
+            finding = self._try(case)
+            tally.outcomes[case.operator][finding.verdict.outcome] += 1
+            if finding.verdict.symptom:
+                tally.note(finding)
+            if finding.verdict.died:
+                self._recent.clear()
+            else:
+                self._recent.append(case)
+        return tally
+
+    def _try(self, case: Case) -> Finding:
+        try:
             draft = case.draft(self._operators)
             if case.hostile or not self._compares:
                 verdict = oracle.survives(self._ours, draft)
             else:
                 verdict = oracle.judge(self._ours, self._stock, draft)
-            tally.outcomes[case.operator][verdict.outcome] += 1
-            died = bool(verdict.log) or verdict.symptom.startswith(("crash", "hang"))
-            if verdict.symptom:
-                size = sum(value.size for value in draft.inputs.values() if isinstance(value, np.ndarray))
-                types = {draft.input_types.get(0, "no input").removeprefix("tensor(").removesuffix(")")}
-                tally.note(Finding(case, verdict, size, tuple(self._recent) if died else (), types=types))
-            if died:
-                self._recent.clear()
-            else:
-                self._recent.append(case)
-        return tally
+        except OrtpatchError:
+            raise
+        except Exception as error:  # One bad recipe must not cost a long run its other results.
+            return Finding(case, Verdict("broken", type(error).__name__, traceback.format_exc(-3)), 0, ())
+        size = sum(value.size for value in draft.inputs.values() if isinstance(value, np.ndarray))
+        types = {draft.input_types.get(0, "no input").removeprefix("tensor(").removesuffix(")")}
+        return Finding(case, verdict, size, tuple(self._recent) if verdict.died else (), types=types)

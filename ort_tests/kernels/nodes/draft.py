@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from . import values
+from .faults import KnownFault
 from .schemas import Parameter, Revision, dtype_of
 from .values import Array
 
@@ -50,7 +51,8 @@ class Draft:
         self.amendments: list[Callable[[onnx.ModelProto], None]] = []
         self.reference: Callable[..., Any] | None = None
         self.has_reference = True
-        self.known_fault = ""
+        self.known_faults: list[KnownFault] = []
+        self.settlements: set[str] = set()  # Why this node is not simply compared with onnx.reference.
         self.is_exact = False
         self.widens = True
         self.bounds: dict[int | None, Bound] = {}
@@ -229,6 +231,8 @@ class Draft:
         `widens` is off. It returns an array, or a tuple with an entry for each of the schema's outputs.
         """
         self.reference, self.has_reference = reference, reference is not None
+        if reason:
+            self.settlements.add(reason)
 
     def exact(self) -> None:
         """The operator does not round, or the specification says how. The reference sees the true types."""
@@ -245,10 +249,11 @@ class Draft:
         """Values that the specification leaves open: a mask that broadcasts to the output. Shapes are still judged."""
         bound = self.bounds.setdefault(output, Bound())
         bound.undefined = bound.undefined | np.asarray(where)
+        self.settlements.add(f"left open: {reason}")
 
-    def known(self, fault: str) -> None:
-        """This node may meet a fault that is left. It excuses nothing that the stock wheel gets right, and no crash."""
-        self.known_fault = fault
+    def known(self, fault: KnownFault) -> None:
+        """This node may meet a fault that is left. It is still run and judged, and a crash is never excused."""
+        self.known_faults.append(fault)
 
 
 def _converted(value: Any, dtype: np.dtype[Any]) -> Array:

@@ -14,10 +14,12 @@ from .model import build
 
 # fault: ours dies, or is wrong where the stock wheel is right.
 # disputed: ours differs from the reference, and no stock wheel bears the reference out. The specification decides.
-# known: disputed or refused, and the recipe names the fault that is left.
+# known: wrong or refused, and the recipe names the fault that is left.
 # refused: no wheel runs the node, though there is a kernel. unsupported: no wheel has a kernel.
 # unchecked: ours gave a result, and there was nothing to compare it with.
-Outcome = Literal["agrees", "fault", "disputed", "known", "refused", "unsupported", "unchecked"]
+# broken: the recipe or its reference raised an exception.
+Outcome = Literal["agrees", "fault", "disputed", "known", "refused", "unsupported", "unchecked", "broken"]
+UNEXPLAINED: tuple[Outcome, ...] = ("broken", "disputed", "fault")
 
 _NO_KERNEL = re.compile(r"NOT_IMPLEMENTED|not a registered function/op")
 # Where the plain allocator throws and the session reports an error, the sanitizer's ends the process.
@@ -30,6 +32,7 @@ class Verdict:
     symptom: str = ""  # The same for failures of one kind.
     detail: str = ""
     log: str = ""
+    died: bool = False
 
 
 def run(runner: Runner, draft: Draft, inputs: Mapping[int, Any] | None = None) -> Result:
@@ -49,9 +52,11 @@ def _death(result: Result) -> Verdict | None:
     if _TOO_BIG.search(result.log):
         return Verdict("refused", "out of memory")
     if summary:
-        return Verdict("fault", re.sub(r"/\S+/|0x\w+", "", summary[1] or summary[2])[:160], summary[0], result.log)
+        return Verdict(
+            "fault", re.sub(r"/\S+/|0x\w+", "", summary[1] or summary[2])[:160], summary[0], result.log, True
+        )
     if result.failure and result.failure.kind != "error":
-        return Verdict("fault", _symptom(result.failure), str(result.failure), result.log)
+        return Verdict("fault", _symptom(result.failure), str(result.failure), result.log, True)
     return None
 
 
@@ -63,8 +68,10 @@ def survives(ours: Runner, draft: Draft) -> Verdict:
 
 def judge(ours: Runner, stock: Runner | None, draft: Draft) -> Verdict:
     verdict = _judge(ours, stock, draft)
-    if draft.known_fault and verdict.outcome in ("disputed", "refused"):
-        return Verdict("known", draft.known_fault, verdict.detail)
+    for fault in draft.known_faults:
+        excused = ("disputed", "refused", "unsupported", *(["fault"] if fault.stock_is_right else []))
+        if verdict.outcome in excused and not verdict.died:
+            return Verdict("known", fault.sentence, verdict.detail)
     return verdict
 
 

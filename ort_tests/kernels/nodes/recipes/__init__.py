@@ -2,15 +2,19 @@
 
 import importlib
 import pkgutil
+import traceback
 from collections.abc import Callable
 from functools import cache
 
 from ..draft import Draft
+from ..schemas import Operators
 
 Recipe = Callable[[Draft], None]
 _RECIPES: dict[str, Recipe] = {}
 # Operators that have a kernel and cannot be tried as a single node, each with the reason.
 EXEMPT: dict[str, str] = {}
+# Modules that could not be imported, each with its error. The others can still be run; a test wants this empty.
+BROKEN: dict[str, str] = {}
 
 
 def recipe(*names: str, domain: str = "") -> Callable[[Recipe], Recipe]:
@@ -27,8 +31,17 @@ def recipe(*names: str, domain: str = "") -> Callable[[Recipe], Recipe]:
 @cache
 def recipes() -> dict[str, Recipe]:
     for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+        try:
+            importlib.import_module(f"{__name__}.{module.name}")
+        except Exception:
+            BROKEN[module.name] = traceback.format_exc(-1)
     return dict(sorted(_RECIPES.items()))
+
+
+def uncovered(operators: Operators) -> list[str]:
+    """The operators that have a CPU kernel, and neither a recipe nor a reason to do without."""
+    served = {name for name, revisions in operators.items() if any(revision.kernels for revision in revisions)}
+    return sorted(served - recipes().keys() - EXEMPT.keys())
 
 
 def unary(n: Draft) -> None:
