@@ -13,7 +13,7 @@ from ortpatch.errors import InputError, OrtpatchError
 from ortpatch.progress import Progress, say
 from ortpatch.runtime import peers
 
-from . import children, schemas
+from . import children, faults, schemas
 from .campaign import Campaign, Case, Tally, describe
 from .oracle import UNEXPLAINED
 from .recipes import BROKEN, recipes, uncovered
@@ -38,6 +38,7 @@ def _arguments() -> argparse.Namespace:
     add("--verbose", action="store_true", help="describe each finding, and count the outcomes for each operator")
     add("--settled", action="store_true", help="only list where the specification overrules onnx.reference")
     add("--uncovered", action="store_true", help="only list the operators that have a kernel and no recipe")
+    add("--known", action="store_true", help="only list the faults that are known and left")
     add("--output", type=Path, default=Path("reports/fuzz-nodes"), help="the folder for reproducers")
     arguments = parser.parse_args()
     arguments.crashes_only |= arguments.sanitized or arguments.hostile == 1
@@ -121,6 +122,10 @@ def _report(tally: Tally, arguments: argparse.Namespace, operators: schemas.Oper
 
 def main() -> int:
     arguments, start, tally = _arguments(), time.monotonic(), Tally()
+    if arguments.known:
+        recipes()
+        print(faults.table(), end="")
+        return 0
     try:
         arguments.python = str(arguments.python or peers.ours())
         operators = schemas.operators(arguments.python)
@@ -143,13 +148,14 @@ def main() -> int:
         say(f"error: {error}")
         return error.exit_status
     _report(tally, arguments, operators)
-    faults = tally.listed(*UNEXPLAINED)
+    unexplained = tally.listed(*UNEXPLAINED)
     print(
         f"{done} nodes of {len(tally.outcomes)} operators in {time.monotonic() - start:.0f} s: "
         f"{', '.join(f'{count} {outcome}' for outcome, count in tally.total().most_common())}; "
-        f"{len(faults)} kinds are unexplained" + (f"; reproducers are in {arguments.output}" if tally.findings else "")
+        f"{len(unexplained)} kinds are unexplained"
+        + (f"; reproducers are in {arguments.output}" if tally.findings else "")
     )
-    return int(bool(faults or BROKEN))
+    return int(bool(unexplained or BROKEN))
 
 
 sys.exit(main())

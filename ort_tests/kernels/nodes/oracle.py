@@ -36,7 +36,8 @@ class Verdict:
 
 
 def run(runner: Runner, draft: Draft, inputs: Mapping[int, Any] | None = None) -> Result:
-    return runner.run(*build(draft, inputs), Options(level="all" if draft.optimized else "none", log_severity=4))
+    options = Options(level="all" if draft.optimized else "none", arena=False, log_severity=4)
+    return runner.run(*build(draft, inputs), options)
 
 
 def _symptom(failure: Failure) -> str:

@@ -39,6 +39,7 @@ class Options:
     libraries: Sequence[Path] = ()  # Custom operators.
     save_optimized: Path | None = None
     profile: bool = False
+    arena: bool = True  # Without it, each tensor is a block of its own, and the allocator can see an overrun.
     directory: Path | None = None  # The current one during the load, where a model given as bytes has its data.
     log_severity: int = 3  # 0 verbose, 1 info, 2 warning, 3 error, 4 fatal.
 

@@ -1,7 +1,10 @@
 """The loss functions. ORT runs them as their function bodies."""
 
 from ..draft import Draft
+from ..faults import known_fault
 from . import recipe
+
+_NO_BFLOAT16 = known_fault("SoftmaxCrossEntropyLoss", "ONNX's function body is not valid for bfloat16.")
 
 
 @recipe("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
@@ -15,5 +18,7 @@ def loss(n: Draft) -> None:
     n.give(1, labels)
     if n.chance():
         n.input(2, [classes], 0.1, 2)
+    if n.dtype(0).name == "bfloat16":
+        n.known(_NO_BFLOAT16)
     n.maybe("reduction", "mean", "none", "sum")
     n.within(magnitude=int(n.op == "SoftmaxCrossEntropyLoss"))  # The logarithm of a sum that is near 1.

@@ -51,6 +51,7 @@ class Session:
         settings.graph_optimization_level = _LEVELS[options["level"]]
         settings.intra_op_num_threads = options["threads"]
         settings.log_severity_level = options["log_severity"]
+        settings.enable_cpu_mem_arena = options["arena"]
         for key, value in options["config"].items():
             settings.add_session_config_entry(key, value)
         for library in options["libraries"]:
