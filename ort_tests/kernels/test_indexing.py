@@ -1,0 +1,72 @@
+"""Operators that move or make elements, on scalars, empty tensors, strings and extreme arguments."""
+
+import numpy as np
+import pytest
+
+from support.graphs import random
+from support.operators import call
+from support.sessions import assert_same
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+@pytest.mark.parametrize("value", [0, 1])
+def test_nonzero_of_a_scalar(value: int, dtype: str) -> None:
+    assert call("NonZero", 13, np.array(value, dtype)).run()[0].shape == (0, value)
+    assert call("NonZero", 13, np.array([value], dtype)).run()[0].shape == (1, value)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_gather_of_rows_of_strings(axis: int) -> None:
+    x = np.arange(12).reshape(2, 2, 3).astype(str).astype(object)
+    assert_same(call("Gather", 13, x, [1, -2, 1], axis=axis).run(), [x.take([1, -2, 1], axis)])
+
+
+@pytest.mark.parametrize("k", [2**63 - 1, -(2**63)])
+def test_diagonal_far_outside_the_matrix(k: int) -> None:
+    x = random((3, 4))
+    for upper in (0, 1):
+        assert_same(call("Trilu", 14, x, k, upper=upper).run(), [x * (upper == (k < 0))])
+    assert_same(call("EyeLike", 9, x, k=k).run(), [np.zeros_like(x)])
+
+
+def test_one_hot_of_no_indices() -> None:
+    assert call("OneHot", 11, np.zeros((0, 2), np.int64), 3, [0, 1]).run()[0].shape == (0, 2, 3)
+
+
+def test_one_hot_truncates_a_float_index() -> None:
+    indices = np.array([1.5, -0.5, -1.5, 2.9], np.float32)
+    assert_same(call("OneHot", 11, indices, 3, [0, 1]).run(), [np.eye(3, dtype=np.int64)[[1, 0, 2, 2]]])
+
+
+@pytest.mark.parametrize("attributes", [{}, {"axis": 0}], ids=str)
+def test_unique_with_nan(attributes: dict[str, int]) -> None:
+    x = np.array([np.nan, 2, 1, np.nan, 2], np.float32)
+    expected = np.unique(x, return_index=True, return_inverse=True, return_counts=True)
+    assert_same(call("Unique", 11, x, outputs=4, **attributes).run(), expected)
+
+
+def test_unique_of_empty_slices() -> None:
+    assert call("Unique", 11, random((3, 0)), axis=0).run()[0].shape == (1, 0)
+
+
+def test_last_part_of_a_split_may_be_empty() -> None:
+    x = random(4)
+    assert_same(call("Split", 18, x, outputs=3, num_outputs=3).run(), np.split(x, [2, 4]))
+
+
+def test_tile_of_a_scalar() -> None:
+    assert_same(call("Tile", 13, np.float32(2), np.zeros(0, np.int64)).run(), [np.array(2, np.float32)])
+
+
+@pytest.mark.parametrize(("start", "limit", "delta"), [(0, 1000, 0.1), (2**24 - 2, 2**24 + 8, 1)])
+def test_range_of_floats_does_not_drift(start: float, limit: float, delta: float) -> None:
+    (y,) = call("Range", 11, *np.array([start, limit, delta], np.float32)).run()
+    np.testing.assert_allclose(y, np.arange(start, limit, delta), 2e-7)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_range_wider_than_its_type(dtype: str, sign: int) -> None:
+    top = sign * int(np.iinfo(dtype).max)
+    arguments = -top, top, top // 3
+    assert_same(call("Range", 11, *np.array(arguments, dtype)).run(), [np.array(range(*arguments), dtype)])

@@ -1,0 +1,57 @@
+"""Resize where a rounding, a type or a region decides the result."""
+
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from support.graphs import random
+from support.operators import call
+from support.sessions import assert_same, session
+
+HALF = Fraction(1, 2)
+ROUNDINGS = {
+    "round_prefer_floor": lambda x: math.ceil(x - HALF),
+    "round_prefer_ceil": lambda x: math.floor(x + HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
+
+
+@pytest.mark.parametrize("transform", ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "asymmetric"])
+def test_nearest_pixel_is_chosen_exactly(transform: str) -> None:
+    shift = 0 if transform == "asymmetric" else HALF
+    for name, rounded in ROUNDINGS.items():
+        form = {"coordinate_transformation_mode": transform, "nearest_mode": name}
+        resize = session(call("Resize", 19, random((1, 1)), None, None, [1, 1], **form).model)
+        for old, new in itertools.product((2, 6, 14, 20, 26), (3, 6, 22, 41, 46)):
+            (y,) = resize.run(None, {"x0": np.arange(old, dtype=np.float32)[None], "x3": np.array([1, new])})
+            expected = [rounded((index + shift) * Fraction(old, new) - shift) for index in range(new)]
+            assert y[0].tolist() == np.clip(expected, 0, old - 1).tolist(), (name, old, new)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_roi_of_any_float_type(dtype: str) -> None:
+    x, roi = np.arange(9, dtype=np.float32), np.array([0.25, 0.75], dtype)
+    crop = call("Resize", 19, x, roi, None, [3], coordinate_transformation_mode="tf_crop_and_resize")
+    assert_same(crop.run(), [x[2:7:2]])
+
+
+def test_antialias_with_a_roi_far_outside() -> None:
+    form = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    x, roi = np.ones((4, 4), np.float32), np.array([0, -1e6, 1, 1e6], np.float32)
+    (y,) = call("Resize", 19, x, roi, None, [2, 3], mode="linear", antialias=1, **form).run()
+    np.testing.assert_allclose(y, [[7, 1, 7]] * 2, 1e-6)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_antialias_keeps_negative_integers(mode: str) -> None:
+    x = random((1, 3, 8, 8), "int8") // 2
+    signed, unsigned = (
+        call("Resize", 19, image, None, None, [1, 3, 5, 3], mode=mode, antialias=1).run()[0]
+        for image in (x, (x.astype(int) + 128).astype(np.uint8))
+    )
+    assert signed.min() < 0
+    np.testing.assert_allclose(signed, unsigned.astype(int) - 128, atol=1)
