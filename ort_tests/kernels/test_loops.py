@@ -1,0 +1,41 @@
+"""Strings, sequences and empty tensors in Loop and Scan."""
+
+import numpy as np
+
+from support.classical import results
+from support.graphs import parse
+from support.operators import Call
+
+
+def test_loop_collects_strings() -> None:
+    graph = """g (int64 n, string[2] x) => (string[?, 2] y) {
+        y = Loop (n, "") <body = body (int64 i, bool go) => (bool on, string[2] item) {
+            on = Identity (go)
+            item = StringConcat (x, x)
+        }>
+    }"""
+    words = ["short", "too long to be kept inside the string object"]
+    (y,) = results(Call(parse(graph), {"n": np.array(3), "x": np.array(words, object)}))
+    assert y.tolist() == [[word * 2 for word in words]] * 3
+
+
+def test_loop_leaves_a_sequence_that_it_passes_on() -> None:
+    graph = """g (int64 n, float[2] x) => (float[2] y) {
+        items = SequenceConstruct (x, x, x)
+        same = Loop (n, "", items) <body = body (int64 i, bool go, seq(float[2]) a) => (bool on, seq(float[2]) b) {
+            on = Identity (go)
+            b = Identity (a)
+        }>
+        length = SequenceLength (same)
+        position = Sub (length, n)
+        y = SequenceAt (items, position)
+    }"""
+    assert results(Call(parse(graph), {"n": np.array(2), "x": np.float32([1, 2])}))[0].tolist() == [1, 2]
+
+
+def test_scan_of_empty_slices_along_another_axis() -> None:
+    graph = """g (float[0, 2, 3] x) => (float[0, 3, 2] y) {
+        y = Scan (x) <num_scan_inputs = 1, scan_input_axes = [2], scan_output_axes = [1],
+            body = body (float[0, 2] a) => (float[0, 2] b) { b = Neg (a) }>
+    }"""
+    assert results(Call(parse(graph), {"x": np.ones((0, 2, 3), np.float32)}))[0].shape == (0, 3, 2)
