@@ -33,6 +33,19 @@ def test_loop_leaves_a_sequence_that_it_passes_on() -> None:
     assert results(Call(parse(graph), {"n": np.array(2), "x": np.float32([1, 2])}))[0].tolist() == [1, 2]
 
 
+def test_loop_with_outputs_left_out() -> None:
+    graph = """g (int64 n, int64 x) => (int64[?] y) {
+        unused, y = Loop (n, "", x) <body = f (int64 i, bool go, int64 a) => (bool on, int64 b, int64 c) {
+            on = Identity (go)
+            b = Add (a, a)
+            c = Neg (a)
+        }>
+    }"""
+    model = parse(graph)
+    model.graph.node[0].output[0] = ""
+    assert results(Call(model, {"n": np.array(3), "x": np.array(1)}))[0].tolist() == [-1, -2, -4]
+
+
 def test_scan_of_empty_slices_along_another_axis() -> None:
     graph = """g (float[0, 2, 3] x) => (float[0, 3, 2] y) {
         y = Scan (x) <num_scan_inputs = 1, scan_input_axes = [2], scan_output_axes = [1],

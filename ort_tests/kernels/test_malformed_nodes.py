@@ -93,3 +93,9 @@ def test_mel_weight_matrix(length: int, rate: int, edges: tuple[float, float]) -
 @pytest.mark.parametrize("shape", [(3,), (2, 3, 0)])
 def test_multinomial(shape: tuple[int, ...]) -> None:
     assert "[batch_size, class_size]" in refusal(call("Multinomial", 7, ones(*shape)))
+
+
+def test_random_numbers() -> None:
+    assert "negative" in refusal(call("RandomNormal", 7, shape=[2], scale=-1.0))
+    assert "above high" in refusal(call("RandomUniformLike", 7, ones(2), low=2.0))
+    assert results(call("RandomNormalLike", 7, ones(2), mean=3.0, scale=0.0))[0].tolist() == [3, 3]

@@ -72,6 +72,13 @@ def test_a_vector_is_one_row() -> None:
     assert results(node)[0].tolist() == [[2]]
 
 
+@pytest.mark.parametrize("categories", [(1, 40), (40, 1), (2.5, 32), (32, 33), (0, 3)])
+def test_categories_inside_and_outside_the_mask(categories: tuple[float, float]) -> None:
+    nodes = [(0, 0, "EQ", categories[0], 1, 2), (0, 1), (0, 2, "EQ", categories[1], 1, 3), (0, 3)]
+    attributes = trees(nodes, [(0, 1, 0, 5.0), (0, 3, 0, 7.0)])
+    assert regress(column(*categories, 4, 70), **attributes) == [5, 5, 7, 7]
+
+
 def test_equal_weights_for_other_targets_are_not_folded() -> None:
     attributes = trees(CHAIN, [(0, 1, 0, 5.0), (0, 3, 1, 5.0), (0, 4, 0, 7.0)])
     assert regress(column(1, 2, 3), 2, **attributes) == [[5, 0], [0, 5], [7, 0]]
@@ -92,6 +99,10 @@ def test_trees_may_be_interleaved() -> None:
     nodes = [(tree, *node[1:]) for node in STUMP for tree in (0, 1)]
     attributes = trees(nodes, [(0, 1, 0, 1.0), (0, 2, 0, 2.0), (1, 1, 0, 10.0), (1, 2, 0, 20.0), (1, 2, 0, 100.0)])
     assert regress(column(-1, 1), **attributes) == [11, 122]
+
+
+def test_a_leaf_and_a_node_may_have_one_number() -> None:
+    assert walk(column(-3, 0, 2), **ensemble([(LEQ, -2, ~1, 1), (LEQ, 1, ~0, ~2)], [5, 20, -7])) == [20, 5, -7]
 
 
 def test_a_tree_that_is_a_leaf() -> None:

@@ -1,11 +1,16 @@
 """Fourier transforms, windows and the mel matrix."""
 
 import numpy as np
+from onnx import TensorProto
 
 from ..draft import Draft
+from ..faults import known_fault
 from . import recipe
 
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
+_FLOAT_COEFFICIENTS = known_fault(
+    "HammingWindow", "In double, its coefficients are still floats. So are BlackmanWindow's."
+)
 
 
 def _allow_for_sums(n: Draft) -> None:
@@ -24,6 +29,7 @@ def dft(n: Draft) -> None:
     n.input(0, (*shape, 1 + inverse if onesided else n.pick(1, 2)), extreme=False)
     if n.chance() or (inverse and onesided and shape[axis] == 1):
         n.give("dft_length", n.pick(shape[axis], n.size(empty=False, most=65)))
+    n.spare("dft_length", reason="the signal is padded to any length")
     _allow_for_sums(n)
 
 
@@ -55,7 +61,9 @@ def window(n: Draft) -> None:
     size, periodic = n.give(0, n.size(empty=False)), n.maybe("periodic", 1, 0)
     if n.chance():
         n.set(output_datatype=n.element_type("T2", *_FLOATS))
-    n.within(magnitude=1, absolute=1e-7)  # The kernels hold the coefficients as floats.
+    n.within(magnitude=1)
+    if n.op != "HannWindow" and n.attributes.get("output_datatype") == TensorProto.DOUBLE:
+        n.known(_FLOAT_COEFFICIENTS)
     n.undefined(size == 1 and not periodic, reason="the formula divides zero by zero")
 
 
