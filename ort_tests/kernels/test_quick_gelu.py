@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 
@@ -26,9 +27,10 @@ both_types = pytest.mark.parametrize("dtype", ["float16", "float32"])
 
 
 def quick_gelu(dtype: str, alpha: float | None, kernel: str = "default", **options: Any) -> ort.InferenceSession:
-    attributes = "" if alpha is None else f"<alpha: float = {alpha:.12f}>"
     name = type_name(dtype)
-    model = parse(f"g ({name}[N] x) => ({name}[N] y) {{ y = com.microsoft.QuickGelu {attributes} (x) }}")
+    model = parse(f"g ({name}[N] x) => ({name}[N] y) {{ y = com.microsoft.QuickGelu (x) }}")
+    if alpha is not None:
+        model.graph.node[0].attribute.append(onnx.helper.make_attribute("alpha", alpha))
     return session(model, config={} if kernel == "default" else {KERNEL_ENTRY: kernel}, **options)
 
 
@@ -92,6 +94,33 @@ def test_special_values_follow_the_formula(kernel: str, dtype: str, alpha: float
     np.testing.assert_allclose(y, wanted, rtol=1e-3 if dtype == "float16" else 1e-6, atol=0)
     numbers = ~np.isnan(wanted)
     np.testing.assert_array_equal(np.signbit(y[numbers]), np.signbit(wanted[numbers]))
+
+
+@every_kernel
+@both_types
+@pytest.mark.parametrize("alpha", [3e38, -3e38, 2e38, -1e30, 1e-38, 1e-45])
+def test_an_extreme_alpha_is_accurate(kernel: str, dtype: str, alpha: float) -> None:
+    sizes = np.array([0, 1e-30, 1e-7, 1e-3, 1, 300, np.finfo(dtype).max], dtype)
+    x = np.tile(np.concatenate([sizes, -sizes]), 5)
+    assert_accurate(x, apply(quick_gelu(dtype, alpha, kernel), x), alpha)
+
+
+@every_kernel
+@pytest.mark.parametrize("alpha", [np.inf, -np.inf, np.nan])
+def test_an_alpha_that_is_not_finite_follows_the_formula(kernel: str, alpha: float) -> None:
+    x = np.tile(np.array([0, 2, -2], np.float32), 9)
+    np.testing.assert_allclose(apply(quick_gelu("float32", alpha, kernel), x), exact(x, alpha), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "activation", ["y = Swish <alpha = 3e38> (c)", "m = Mul (c, a) s = Sigmoid (m) y = Mul (c, s)"]
+)
+def test_a_huge_alpha_behind_a_convolution_is_a_relu(activation: str) -> None:
+    graph = f"g (float[1, 16, 2, 2] x) => (float[1, 16, 2, 2] y) {{ c = Conv (x, w) {activation} }}"
+    model = parse(graph, 24, w=np.eye(16, dtype=np.float32)[..., None, None], a=np.float32(3e38))
+    x = random((1, 16, 2, 2)).round()
+    for level in "basic", "all":
+        np.testing.assert_allclose(apply(session(model, level), x), np.maximum(x, 0), rtol=1e-6, atol=1e-6)
 
 
 @every_kernel
