@@ -22,9 +22,8 @@ def test_loop_collects_strings() -> None:
 def test_loop_leaves_a_sequence_that_it_passes_on() -> None:
     graph = """g (int64 n, float[2] x) => (float[2] y) {
         items = SequenceConstruct (x, x, x)
-        same = Loop (n, "", items) <body = body (int64 i, bool go, seq(float[2]) a) => (bool on, seq(float[2]) b) {
+        same = Loop (n, "", items) <body = body (int64 i, bool go, seq(float[2]) a) => (bool on, seq(float[2]) a) {
             on = Identity (go)
-            b = Identity (a)
         }>
         length = SequenceLength (same)
         position = Sub (length, n)
