@@ -52,9 +52,12 @@ def test_some_patches_need_only_pass_on_our_wheel(empty: Bench, tmp_path: Path) 
     empty.add("build/local", "test_guard", status="Inappropriate only for our build")
     empty.add("fast", "test_guard", trailers=("Proof: benchmark silu",))
     empty.add("arm", "test_guard", trailers=("Proof: aarch64 suites on cortex-a72",))
+    empty.add("old-x86", "test_guard", trailers=("Proof: avx2 suites on Haswell",))
     empty.add("fast-but-wrong", "test_b", trailers=("Proof: benchmark silu",))
     assert empty.run("prove", "--python", interpreter(tmp_path / "half", "1.21.0+x", "b1"), "--json") == 1
-    assert proofs(empty) == {"build/local": "passes", "fast": "passes", "arm": "passes", "fast-but-wrong": "not proved"}
+    assert proofs(empty) == dict.fromkeys(["build/local", "fast", "arm", "old-x86"], "passes") | {
+        "fast-but-wrong": "not proved"
+    }
 
 
 def test_a_missing_test_or_patch_is_bad_input(empty: Bench, ours: Path) -> None:

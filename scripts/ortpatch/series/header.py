@@ -15,7 +15,10 @@ _FORMS = {
     "Upstream-Issue": (r"https?://\S+", "one URL"),
     "Requires": (r"[^\s,]+", "one patch, such as qdq/maxpool-any-opset.patch"),
     "Tests": (r"[^\s,:]+\.py(::\w+)*(\[.*\])?", "one test, such as ort_tests/graph/test_x.py::test_y"),
-    "Proof": (r"(count|benchmark|aarch64) \S.*", "count <what is counted>, benchmark <workload> or aarch64 <run>"),
+    "Proof": (
+        r"(count|benchmark|aarch64|avx2) \S.*",
+        "count <what is counted>, benchmark <workload>, aarch64 <run> or avx2 <run>",
+    ),
 }
 _SINGLE = ("Upstream-Status", "Proof")
 _TRAILER = re.compile(r"([A-Za-z][\w-]*):\s*(.*)")

@@ -26,7 +26,7 @@ def exemption(patch: Patch) -> str | None:
     """Why this patch's tests cannot be expected to fail on an official wheel."""
     if patch.dependency or (patch.name.startswith("build/") and patch.status.startswith("Inappropriate")):
         return "only this build needs it"
-    proof = next((value for value in patch.values("Proof") if value.startswith(("benchmark", "aarch64"))), None)
+    proof = next((value for value in patch.values("Proof") if value.startswith(("benchmark", "aarch64", "avx2"))), None)
     return f"its gain is shown by the {proof}" if proof else None
 
 
