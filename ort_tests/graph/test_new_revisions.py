@@ -17,7 +17,6 @@ from onnx.reference import ReferenceEvaluator
 
 from ortpatch.catalog.fusions.linear import activate
 from ortpatch.catalog.fusions.sketch import Drawing, Sketch, draw
-from support.cpu import IS_ARM
 from support.graphs import Array, op_counts, parse, random
 from support.sessions import assert_same, optimize, run
 
@@ -440,11 +439,6 @@ def test_attention_with_unknown_sizes(unknown: str, opset: int) -> None:
         assert [shape.tolist() for shape in run(parse(graph, opset), feeds, level=level)] == [[1, 3, 8], [1, 2, 3, 5]]
 
 
-@pytest.mark.xfail(
-    not IS_ARM,
-    strict=True,
-    reason="the blocked and 4-bit kernels convert to int32 first, which does not saturate on x86",
-)
 @pytest.mark.parametrize("dtype", ["uint8", "uint4"])
 def test_an_infinity_saturates_in_a_blocked_quantizer(dtype: str) -> None:
     """The generator meets this where a rewrite changes whether a Clip's result is finite."""
@@ -458,7 +452,6 @@ def test_an_infinity_saturates_in_a_blocked_quantizer(dtype: str) -> None:
     assert (run(example.model, example.feeds)[0] == (255 if dtype == "uint8" else 15)).all()
 
 
-@pytest.mark.xfail(strict=True, reason="a Cast to its input's own type is a copy, or is removed")
 @pytest.mark.parametrize("level", ["none", "all"])
 def test_a_cast_from_e5m2_to_itself_saturates(level: str) -> None:
     e5m2 = number("float8e5m2")

@@ -1,0 +1,113 @@
+"""Reductions without axes, of infinities and of large integers, and the order that TopK sorts by."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pytest
+
+from support.graphs import random
+from support.operators import call
+from support.sessions import assert_same
+
+OF_ONE_VALUE: dict[str, Any] = {
+    **dict.fromkeys(["Sum", "Mean", "Max", "Min", "Prod", "LogSumExp"], np.positive),
+    **{"L1": np.abs, "L2": np.abs, "SumSquare": np.square, "LogSum": np.log},
+}
+
+
+@pytest.mark.parametrize("axes", [[], [None], [np.zeros(0, np.int64)]], ids=["absent", "unnamed", "empty"])
+@pytest.mark.parametrize("name", OF_ONE_VALUE)
+def test_no_axes(name: str, axes: list[Any]) -> None:
+    for shape in [(), (2, 3), (2, 0)]:
+        x = random(shape)
+        with np.errstate(invalid="ignore"):
+            expected = np.asarray(OF_ONE_VALUE[name](x))
+        assert_same(call(f"Reduce{name}", 18, x, *axes, noop_with_empty_axes=1, keepdims=0).run(), [expected], 1e-6)
+
+
+def test_an_empty_tensor_whose_axes_are_left_out() -> None:
+    assert_same(call("ReduceProd", 18, random((2, 0)), None).run(), [np.ones((1, 1), "float32")])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_log_sum_exp_of_infinities(dtype: str) -> None:
+    x = np.array([[-np.inf, -np.inf], [-np.inf, -2000], [np.inf, 1], [np.inf, -np.inf], [np.nan, np.inf]], dtype)
+    expected = np.array([-np.inf, -2000, np.inf, np.inf, np.nan], dtype)
+    assert_same(call("ReduceLogSumExp", 18, x, [1], keepdims=0).run(), [expected])
+    assert_same(call("ReduceLogSumExp", 18, x.T, [0], keepdims=0).run(), [expected])
+    for row, value in zip(x, expected, strict=True):
+        assert_same(call("ReduceLogSumExp", 18, row).run(), [np.array([value])])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("axes", [(0,), (1,), (3,), (0, 3), (0, 2), (0, 1, 2), (0, 1, 2, 3)], ids=str)
+def test_the_mean_of_large_integers(axes: tuple[int, ...], threads: int, dtype: str) -> None:
+    x = random((60, 5, 7, 9), dtype)
+    total = x.astype(object).sum(axes, keepdims=True)
+    expected = np.sign(total) * (np.abs(total) // math.prod(x.shape[axis] for axis in axes))
+    assert_same(call("ReduceMean", 18, x, axes).run(intra_op_num_threads=threads), [expected.astype(dtype)])
+
+
+@pytest.mark.parametrize("axes", [[1], [0, 1]], ids=str)
+@pytest.mark.parametrize(
+    ("name", "dtype", "values", "expected"),
+    [
+        ("L2", "int32", [300_000, -400_000], 500_000),
+        ("L2", "int64", [3 << 40, 4 << 40], 5 << 40),
+        ("LogSum", "int32", [2**31 - 1] * 3, 22),
+        ("LogSumExp", "int32", [5, 4, 4, 4, 4, 4], 6),
+        ("LogSumExp", "int32", [2**31 - 9, -(2**31)], 2**31 - 9),
+    ],
+)
+def test_real_functions_of_integers(name: str, dtype: str, values: list[int], expected: int, axes: list[int]) -> None:
+    assert_same(call(f"Reduce{name}", 18, np.array([values], dtype), axes).run(), [np.array([[expected]], dtype)])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [1, 3, 90])
+def test_top_k_ranks_nan_highest(k: int, largest: int) -> None:
+    x = random((4, 100))
+    x[random(x.shape, seed=1) > 1] = x[0, 0] = np.nan
+    order = np.argsort(np.nan_to_num(x, nan=np.inf) * (-1 if largest else 1), kind="stable")[:, :k]
+    assert_same(call("TopK", 21, x, [k], largest=largest, outputs=2).run(), [np.take_along_axis(x, order, 1), order])
+
+
+def test_top_k_of_an_empty_batch() -> None:
+    expected = [np.zeros((0, 2), "float32"), np.zeros((0, 2), "int64")]
+    assert_same(call("TopK", 21, random((0, 5)), [2], outputs=2).run(), expected)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_cumsum_needs_one_axis(count: int) -> None:
+    with pytest.raises(Exception, match="exactly one element"):
+        call("CumSum", 21, random(3), np.zeros(count, np.int64)).run()
+
+
+@pytest.mark.parametrize("axes", [[1], [0, 1]], ids=str)
+def test_the_sum_of_a_large_flat_image(axes: list[int]) -> None:
+    x = np.full((1, 2**20 + 3), 0.7, "float32")
+    assert_same(call("ReduceMean", 18, x, axes).run(), [x[:, :1]], 1e-5)
+    assert_same(call("ReduceSum", 18, x, axes).run(), [x[:, :1] * x.size], 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_fills_its_row_of_log_softmax(dtype: str) -> None:
+    x = np.array([[1, np.nan, 2], [0, -np.inf, -np.inf]], dtype)
+    assert_same(call("LogSoftmax", 13, x).run(), [np.array([[np.nan] * 3, x[1]], dtype)], 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("axes", [(0,), (1,), (3,), (0, 3), (0, 2), (2, 3), (0, 1, 2), (0, 1, 2, 3)], ids=str)
+def test_nan_is_the_extreme(axes: tuple[int, ...], dtype: str) -> None:
+    x = random((20, 3, 5, 23), dtype)
+    for seed, (value, count) in enumerate([(np.inf, 300), (-np.inf, 300), (np.nan, 12)]):
+        x.flat[random(count, "uint16", seed=seed) % x.size] = value
+    for name, extreme, position in [("Max", np.max, np.argmax), ("Min", np.min, np.argmin)]:
+        assert_same(call(f"Reduce{name}", 18, x, axes).run(), [extreme(x, axes, keepdims=True)])
+        data, axis = (x, axes[0]) if len(axes) < 4 else (x.ravel(), 0)
+        first = position(data, axis, keepdims=True)
+        last = data.shape[axis] - 1 - position(np.flip(data, axis), axis, keepdims=True)
+        assert_same(call(f"Arg{name}", 18, data, axis=axis).run(), [first])
+        assert_same(call(f"Arg{name}", 18, data, axis=axis, select_last_index=1).run(), [last])
