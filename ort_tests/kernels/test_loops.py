@@ -1,6 +1,7 @@
-"""Strings, sequences and empty tensors in Loop and Scan."""
+"""Strings, sequences, empty tensors and outputs that are only passed on, in If, Loop and Scan."""
 
 import numpy as np
+import pytest
 
 from support.classical import results
 from support.graphs import parse
@@ -51,3 +52,38 @@ def test_scan_of_empty_slices_along_another_axis() -> None:
             body = body (float[0, 2] a) => (float[0, 2] b) { b = Neg (a) }>
     }"""
     assert results(Call(parse(graph), {"x": np.ones((0, 2, 3), np.float32)}))[0].shape == (0, 3, 2)
+
+
+@pytest.mark.parametrize("size", ["2", "?"])
+@pytest.mark.parametrize(
+    ("outputs", "nodes", "expected"),
+    [
+        ("ba", "", [[4, 5], [[7, 8], [0, 1], [2, 3]]]),
+        ("cc", "c = Add (a, b)", [[13, 17], [[7, 9], [9, 12], [13, 17]]]),
+    ],
+)
+def test_scan_outputs_that_are_inputs_or_repeated(size: str, outputs: str, nodes: str, expected: list[object]) -> None:
+    row = f"float[{size}]"
+    graph = f"""g ({row} s, float[3, {size}] x) => ({row} z, float[3, {size}] y) {{
+        z, y = Scan (s, x) <num_scan_inputs = 1,
+            body = f ({row} a, {row} b) => ({row} {outputs[0]}, {row} {outputs[1]}) {{ {nodes} }}>
+    }}"""
+    feeds = {"s": np.float32([7, 8]), "x": np.arange(6, dtype=np.float32).reshape(3, 2)}
+    assert [each.tolist() for each in results(Call(parse(graph), feeds))] == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "operator"), [("float[2]", "Abs"), ("float[?]", "Abs"), ("seq(float[2])", "SequenceConstruct")]
+)
+def test_if_with_one_value_for_two_outputs(kind: str, operator: str) -> None:
+    graph = f"""g (bool c, float[?] x) => ({kind} y, {kind} z) {{
+        y, z = If (c) <then_branch = f () => ({kind} a, {kind} a) {{ a = {operator} (x) }},
+            else_branch = h () => ({kind} b, {kind} b) {{ b = {operator} (x) }}>
+    }}"""
+    outputs = results(Call(parse(graph), {"c": np.array(True), "x": np.float32([7, 8])}))
+    assert [np.ravel(each).tolist() for each in outputs] == [[7, 8], [7, 8]]
+
+
+def test_loop_collects_the_iteration_number() -> None:
+    graph = 'g (int64 n) => (int64[?] y) { y = Loop (n, "") <body = f (int64 i, bool go) => (bool go, int64 i) {}> }'
+    assert results(Call(parse(graph), {"n": np.array(3)}))[0].tolist() == [0, 1, 2]

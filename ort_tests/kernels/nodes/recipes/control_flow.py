@@ -16,11 +16,12 @@ _WHY = "onnx.reference lacks axes, directions and bodies that never run"
 _NO_STEPS = known_fault("Scan", "It refuses an input without steps.")
 
 
-def _body(inputs: dict[str, Any], outputs: list[str]) -> GraphProto:
-    """Each output is a copy of the input of that name."""
-    nodes = [helper.make_node("Identity", [name], [f"out{index}"]) for index, name in enumerate(outputs)]
+def _body(inputs: dict[str, Any], outputs: list[str], *, copies: bool = True) -> GraphProto:
+    """Each output is a copy of the input of that name, or else that input itself."""
+    names = [f"out{index}" for index in range(len(outputs))] if copies else outputs
+    nodes = [helper.make_node("Identity", [old], [new]) for old, new in zip(outputs, names, strict=True) if copies]
     declared = [ValueInfoProto(name=name, type=kind) for name, kind in inputs.items()]
-    results = [ValueInfoProto(name=f"out{index}", type=inputs[name]) for index, name in enumerate(outputs)]
+    results = [ValueInfoProto(name=new, type=inputs[old]) for old, new in zip(outputs, names, strict=True)]
     return helper.make_graph(nodes, "body", declared, results)
 
 
@@ -56,7 +57,7 @@ def loop(n: Draft) -> None:
         n.give(index, arrays if in_sequences else arrays[0], kind=kind)
     state = type_proto(kind, shape)
     inputs = {"i": type_proto("tensor(int64)", ()), "go": type_proto("tensor(bool)", ()), "a": state, "b": state}
-    n.set(body=_body(inputs, ["go", "b", "a", "i" if in_sequences else "a"]))
+    n.set(body=_body(inputs, ["go", "b", "a", "i" if in_sequences else "a"], copies=n.chance(0.7)))
     n.outputs = [True] * 3
     n.spare("M", reason="a loop may run for ever")
     n.exact()
@@ -82,7 +83,7 @@ def scan(n: Draft) -> None:
     for index, value in enumerate([first, slices]):
         n.give(index + batched, value[None] if batched else value, kind=kind)
     state = type_proto(kind, shape)
-    n.set(body=_body({"state": state, "slice": state}, ["slice", "slice"]), num_scan_inputs=1)
+    n.set(body=_body({"state": state, "slice": state}, ["slice", "slice"], copies=n.chance(0.7)), num_scan_inputs=1)
     n.set(directions=[backwards], scan_input_directions=[backwards], scan_output_directions=[reversed_output])
     n.set(scan_input_axes=[read] if read else None, scan_output_axes=[write] if write else None)
     n.outputs = [True] * 2
