@@ -1,9 +1,5 @@
 """Small models from today's exporters and quantizers give the newest stock wheel's outputs. See ci/small-exports."""
 
-import os
-import platform
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -42,13 +38,6 @@ def test_an_export_has_the_operators_that_it_is_there_for(name, operators):
     assert operators <= op_counts(onnx.load(FOLDER / f"{name}.onnx")).keys()
 
 
-def int8_kernels_saturate():
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    haswell = os.environ.get("ORTPATCH_TEST_CPU", "").startswith("Haswell")  # /proc/cpuinfo is the host's
-    return platform.machine() == "x86_64" and (haswell or not flags & {"avx_vnni", "avx512_vnni"})
-
-
-@pytest.mark.xfail(int8_kernels_saturate(), strict=True, reason="a shared weight is converted twice, under one name")
 def test_x64quantprecision_takes_a_weight_with_two_readers():
     session(FOLDER / "bert-static.onnx", config={"session.x64quantprecision": "1"})
 
