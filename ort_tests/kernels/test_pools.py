@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pytest
 
-from support.graphs import Array, parse, random, type_name
+from support.cpu import IS_ARM
+from support.graphs import Array, nodes, parse, random, type_name
 from support.operators import call
-from support.sessions import assert_same, run
+from support.sessions import assert_same, optimize, run
 
 
 def averaged(x: Array, kernel: int, stride: int, pads: Any) -> Array:
@@ -40,3 +41,13 @@ def test_index_of_a_window_of_lowest_values(value: float, rank: int) -> None:
     x = np.full((1, 2, *[1] * rank), value, np.float32)
     pool = call("MaxPool", 12, x, outputs=2, kernel_shape=[2] * rank, pads=[1] * rank + [0] * rank)
     assert_same(pool.run(), [x, np.arange(2).reshape(x.shape)])
+
+
+@pytest.mark.skipif(IS_ARM, reason="there is no NCHWc layout")
+def test_overhanging_average_runs_in_the_blocked_layout() -> None:
+    graph = """g (float[1, 16, 6, 6] x) => (float[1, 16, 4, 4] y) {
+        y = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1,
+                         count_include_pad = 1> (x)
+    }"""
+    (pool,) = nodes(optimize(parse(graph, 19)), "AveragePool")
+    assert pool.domain == "com.microsoft.nchwc"

@@ -55,3 +55,40 @@ def test_antialias_keeps_negative_integers(mode: str) -> None:
     )
     assert signed.min() < 0
     np.testing.assert_allclose(signed, unsigned.astype(int) - 128, atol=1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int32"])
+@pytest.mark.parametrize("sizes", [[2, 3, 7, 3], [2, 5, 7, 4]], ids=["channels-first", "channels-last"])
+def test_cubic_on_any_type_and_layout(sizes: list[int], dtype: str) -> None:
+    x = random((2, 3, 5, 4), "uint8" if dtype == "uint8" else "int8").astype(dtype)
+    (y,) = call("Resize", 19, x, None, None, sizes, mode="cubic").run()
+    (exact,) = call("Resize", 19, x.astype(np.float64), None, None, sizes, mode="cubic").reference()
+    assert y.dtype == dtype
+    if dtype == "float32":
+        np.testing.assert_allclose(y, exact, atol=1e-3)
+    else:
+        np.testing.assert_allclose(y, exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max), atol=0.501)
+
+
+@pytest.mark.parametrize(("mode", "antialias"), [("nearest", 0), *itertools.product(["linear", "cubic"], [0, 1])])
+@pytest.mark.parametrize("axes", [[2, 3], [1, 2]], ids=str)
+def test_axis_that_keeps_its_size_is_resampled(axes: list[int], mode: str, antialias: int) -> None:
+    x, form = random((2, 4, 4, 4)), {"mode": mode, "antialias": antialias, "axes": axes}
+    roi = np.array([0.125, 0.25, 0.75, 0.625], np.float32)
+    cropped = call("Resize", 19, x, roi, None, [4, 4], coordinate_transformation_mode="tf_crop_and_resize", **form)
+    scaled = call("Resize", 19, x, None, np.array([1.1875, 1.1875], np.float32), **form)
+    for node in (cropped, scaled):
+        assert_same(node.run(), node.reference(), 1e-5)
+
+
+def test_antialias_extrapolates_with_the_channels_last() -> None:
+    form = {"coordinate_transformation_mode": "tf_crop_and_resize", "mode": "linear", "antialias": 1}
+    x, roi = random((2, 6, 5, 3)), np.array([-0.25, 0, 1, 1.5], np.float32)
+    (last,) = call("Resize", 19, x, roi, None, [4, 3], axes=[1, 2], **form).run()
+    (first,) = call("Resize", 19, np.moveaxis(x, 3, 1).copy(), roi, None, [4, 3], axes=[2, 3], **form).run()
+    assert_same([last], [np.moveaxis(first, 1, 3)], 1e-6)
+
+
+def test_antialias_on_a_batch_of_volumes_with_many_threads() -> None:
+    node = call("Resize", 19, random((3, 1, 2, 12, 12)), None, None, [3, 1, 2, 9, 9], mode="linear", antialias=1)
+    assert_same(node.run(intra_op_num_threads=4), node.run())

@@ -10,6 +10,10 @@ from ..values import Array, is_float
 from . import broadcasting, recipe
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+_BACK_TO_THE_TOP = known_fault(
+    "Slice", "With a negative step, Slice takes an end of INT_MAX for the start of the axis."
+)
+_SHORT_AXES = known_fault("Pad", "ONNX's shape inference refuses a Pad whose `axes` is a constant of int32.")
 _SHORT_SHAPE = known_fault("CenterCropPad", "CenterCropPad refuses a `shape` of int32, as ONNX's function body does.")
 
 
@@ -141,6 +145,8 @@ def slice_(n: Draft) -> None:
         low, high = (n.pick(n.integer(-size - 2, size + 2), *far) for far in ((0, -top - 1), (size, top)))
         start, end = (low, high) if (step > 0) == n.chance(0.9) else (high, low)
         limits.append((start, end))
+        if step < 0 and end == top:
+            n.known(_BACK_TO_THE_TOP)
         # Unlike Python, ONNX clamps a backward start to the first element.
         ranges[axis] = slice(max(start, -size), end, step)
     n.argument("starts", [start for start, _ in limits])
@@ -154,6 +160,8 @@ def pad(n: Draft) -> None:
     x = n.input(0, n.shape(1, most=100))
     mode = n.maybe("mode", "constant", "reflect", "edge", *["wrap"] * (n.version >= 19))
     axes = n.give("axes", n.axes(x.ndim)) if n.wants("axes") else range(x.ndim)
+    if 3 in n.constants and n.dtype("axes") == np.int32:
+        n.known(_SHORT_AXES)
     crops, widths = [slice(None)] * x.ndim, [(0, 0)] * x.ndim
     pads = []
     for axis in axes:

@@ -12,8 +12,9 @@ from ..values import Array, is_float, limits
 from . import recipe
 from .contrib_common import floats
 
-_SAME_SIZE = known_fault("Resize", "Resize may copy an axis whose size stays the same, whatever its scale or `roi`.")
-_CUBIC = known_fault("Resize", "Without `antialias`, cubic Resize refuses integers.")
+_FED_SIZES = known_fault(
+    "Resize", "ONNX's shape inference refuses a Resize whose `sizes` is a graph input of unknown length."
+)
 _HALF = Fraction(1, 2)
 _NEAREST = {
     "round_prefer_floor": lambda x: math.ceil(x - _HALF),
@@ -112,24 +113,27 @@ def resize(n: Draft) -> None:
         n.maybe("exclude_outside", 0, 1)
         n.maybe("cubic_coeff_a", -0.75, -0.5)
 
-    for axis, (scale, new), region in zip(axes, resized, roi, strict=True):
-        if new == shape[axis] and (scale != 1 or region != (0, 1) or transform == "tf_half_pixel_for_nn"):
-            n.known(_SAME_SIZE)
-    if mode == "cubic" and not is_float(dtype) and not n.attributes.get("antialias"):
-        n.known(_CUBIC)
+    if 3 in n.inputs and 3 not in n.constants and n.declared == "ranks":
+        n.known(_FED_SIZES)
+    positions = {
+        axis % rank: [_source(transform, i, scale, shape[axis], new, *map(Fraction, region)) for i in range(new)]
+        for axis, (scale, new), region in zip(axes, resized, roi, strict=True)
+        if shape[axis] and (scale != 1 or region != (0, 1))
+    }
+    scales = {axis % rank: scale for axis, (scale, _) in zip(axes, resized, strict=True)}
+
+    def along(axis: int, flags: list[bool]) -> Array:
+        return np.array(flags, bool).reshape(len(flags), *[1] * (rank - 1 - axis))
 
     def reference(x: Array, *_: Any) -> Array:
         beyond = np.zeros([1] * rank, bool)
-        for axis, (scale, new), (start, end) in zip(axes, resized, roi, strict=True):
-            if (old := shape[axis]) and axis % rank in moved:
-                sources = [_source(transform, i, scale, old, new, Fraction(start), Fraction(end)) for i in range(new)]
-                weights = _weights(n, sources, scale, old)
-                if mode == "nearest":
-                    x = x.take(weights.argmax(1), axis)
-                else:
-                    x = np.moveaxis(np.tensordot(weights, x, (1, axis)), 0, axis)
-                mask = np.array([crops and not 0 <= source <= old - 1 for source in sources], bool)
-                beyond = beyond | np.moveaxis(mask.reshape(new, *[1] * (rank - 1)), 0, axis)
+        for axis, sources in positions.items():
+            weights = _weights(n, sources, scales[axis], shape[axis])
+            if mode == "nearest":
+                x = x.take(weights.argmax(1), axis)
+            else:
+                x = np.moveaxis(np.tensordot(weights, x, (1, axis)), 0, axis)
+            beyond = beyond | along(axis, [crops and not 0 <= source <= shape[axis] - 1 for source in sources])
         if mode != "nearest" and not is_float(dtype):
             x = np.rint(x).clip(limits(dtype).min, limits(dtype).max)
         return np.where(beyond, np.array(outside).astype(x.dtype), x)
@@ -137,6 +141,9 @@ def resize(n: Draft) -> None:
     n.expect(reference, "onnx.reference rounds its positions, and lacks the early revisions")
     if mode == "nearest":
         n.exact()
+        for axis, sources in positions.items():
+            close = [0 < abs(2 * source - round(2 * source)) < 1e-5 for source in sources]
+            n.undefined(along(axis, close), reason="a scale such as 0.6 is rounded, and so is a position near a tie")
     else:  # A position is a float, and so is off by a rounding of the axis's length. No rule rounds an integer result.
         n.within(magnitude=max(shape), absolute=0 if is_float(dtype) else 2)
 
@@ -146,10 +153,12 @@ def grid_sample(n: Draft) -> None:
     rank = 2 if n.version < 20 else n.pick(2, 2, 3)
     x = floats(n, 0, n.size(most=2), *n.shape(rank + 1, rank + 1, empty=False, most=60))
     n.dtype(1, x.dtype)
-    floats(n, 1, len(x), *n.shape(rank, rank, most=6), rank, limit=n.pick(1, 1.5, 5))
+    grid = floats(n, 1, len(x), *n.shape(rank, rank, most=6), rank, limit=n.pick(1, 1.5, 5))
     prefix = "bi" * (n.version < 20)
     mode = n.maybe("mode", f"{prefix}linear", "nearest", *[f"{prefix}cubic"] * (rank == 2))
-    n.maybe("padding_mode", "zeros", "border", "reflection")
+    if n.maybe("padding_mode", "zeros", "border", "reflection") == "border" and "cubic" in mode:
+        outside = (np.abs(grid) > 1).any(-1)[:, None]
+        n.undefined(outside, reason="PyTorch clamps each tap of a cubic, and onnx.reference its centre as well")
     n.maybe("align_corners", 0, 1)
     if mode == "nearest":
         n.steady.add(1)
