@@ -63,3 +63,11 @@ def test_rows_that_see_only_masked_tokens(block: str, mask: str, penalty: float)
 @pytest.mark.parametrize("mask", ["soft", "one-for-the-batch"])
 def test_masks_of_a_float16_model(block: str, mask: str) -> None:
     assert_fused_and_same(masked(block, MASKS[mask], 17, -2, "float16"), 2e-2)
+
+
+def test_a_causal_mask_that_the_caller_can_override() -> None:
+    example = masked("gpt2", MASKS["left-padding"], 17, -2)
+    graph = example.model.graph
+    (triangle,) = (tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.UINT8)
+    graph.input.append(helper.make_tensor_value_info(triangle.name, triangle.data_type, triangle.dims))
+    assert_valid(example.model, {**example.feeds, triangle.name: np.ones(triangle.dims, np.uint8)}, tolerance=1e-4)

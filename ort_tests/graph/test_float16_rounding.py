@@ -24,6 +24,8 @@ READERS = {
     "Shrink": "y = Shrink <lambd = 1.0> (p)",
     "IsNaN": "d = Sub (p, p) y = IsNaN (d)",
     "an-overflow-that-shrinks-again": "d = Div (p, k) y = IsInf (d)",
+    "IsNaN-behind-a-float16-kernel": "n = LayerNormalization (p, k) y = IsNaN (n)",
+    "widened-output-behind-a-float16-kernel": "m = Max (p, x) y = Cast <to = 1> (m)",
     "Where": "c = IsInf (p) y = Where (c, big, p)",
     "in-a-region": "n = Neg (p) r = Round (n) y = Neg (r)",
     "behind-moves": "u = Unsqueeze (p, zero) t = Transpose (u) y = Equal (t, one)",
@@ -60,6 +62,12 @@ def test_a_node_whose_result_jumps_reads_float16_values(reader: str, more_output
 
 def test_two_outputs_agree_on_an_overflow() -> None:
     assert_as_specified(after_a_product("y = Cast <to = 1> (p)", ", float16[16] p"))
+
+
+@pytest.mark.parametrize("rest", ["y = Clip (p, one)", "y = Clip (p, , one)", "c = Clip (p, one) y = Div (c, big)"])
+def test_the_absent_bound_of_a_clip_is_that_of_float16(rest: str) -> None:
+    model = after_a_product(rest)
+    assert_same(run(model, FEEDS), run(model, FEEDS, level="none"))
 
 
 @pytest.mark.internal
