@@ -82,18 +82,9 @@ def test_optional_inputs(bits, zero_points, level, dtype) -> None:
         case.check(case.run())
 
 
-IGNORES_ZERO_POINTS = pytest.mark.xfail(strict=True, reason="As in every release, 4 bits with g_idx ignore uint8 ones.")
-
-
 @both_types
-@pytest.mark.parametrize(
-    ("bits", "zero_points"),
-    [
-        pytest.param(bits, form, marks=[IGNORES_ZERO_POINTS] if (bits, form) == (4, "packed") else [])
-        for bits in (2, 4, 8)
-        for form in (None, "packed", "float")
-    ],
-)
+@pytest.mark.parametrize("zero_points", [None, "packed", "float"])
+@pytest.mark.parametrize("bits", [2, 4, 8])
 def test_group_indices(bits, zero_points, dtype) -> None:
     case = product(bits, dtype=dtype, zero_points=zero_points, groups=True, bias=True)
     case.check(case.run())

@@ -167,10 +167,7 @@ def test_the_causal_convolution_runs_by_its_body(opset: int) -> None:
 
 
 @pytest.mark.parametrize("opset", [27, 28, 29])
-@pytest.mark.parametrize(
-    "has_rank",
-    [True, pytest.param(False, marks=pytest.mark.xfail(strict=True, reason="the body's Scan needs the rank at load"))],
-)
+@pytest.mark.parametrize("has_rank", [True, False])
 def test_linear_attention_runs_by_its_body(has_rank: bool, opset: int) -> None:
     q, k, v = (random((2, 5, 6), scale=0.5, seed=seed) for seed in range(3))
     layer = call("LinearAttention", opset, q, k, v, outputs=2, q_num_heads=2, kv_num_heads=2, update_rule="linear")

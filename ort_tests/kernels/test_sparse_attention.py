@@ -46,3 +46,8 @@ def test_float16(tokens: int, lengths: list[int], packed: bool) -> None:
 
 def test_a_batch_of_unequal_lengths() -> None:
     check(1, [12, 5, 9], "float32")
+
+
+@pytest.mark.parametrize(("tokens", "lengths"), [(1, [1, 1, 1]), (3, [12, 5, 9])], ids=["prompt", "chunk"])
+def test_each_entry_is_rotated_by_its_own_positions(tokens: int, lengths: list[int]) -> None:
+    check(tokens, lengths, "float32")

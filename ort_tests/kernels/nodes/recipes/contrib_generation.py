@@ -41,7 +41,8 @@ def generation(n: Draft) -> None:
     n.give("max_length", [length])
     n.give("min_length", [n.integer(0, length - 1)])
     n.give("repetition_penalty", [n.pick(1, 1.25)])
-    n.maybe("top_p", 0.0, 0.5)
+    if not n.maybe("top_p", 0.0, 0.5):
+        n.set(min_tokens_to_keep=1)  # Otherwise there is no word left to draw.
     if n.op == "BeamSearch":
         n.give("num_beams", [n.integer(1, 3)])
         n.give("num_return_sequences", [1])

@@ -8,7 +8,7 @@ from ..draft import Draft
 from . import EXEMPT, recipe
 from .contrib_common import contrib, fast_gelu, floats, gelu, normalized, or_zero, perhaps, sigmoid
 
-EXEMPT["com.microsoft::SparseToDenseMatMul"] = "Its input is a sparse tensor."
+EXEMPT["com.microsoft::SparseToDenseMatMul"] = "Its input is a sparse tensor. See test_sparse_matmul.py."
 
 
 @contrib("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
