@@ -99,3 +99,13 @@ def test_random_numbers() -> None:
     assert "negative" in refusal(call("RandomNormal", 7, shape=[2], scale=-1.0))
     assert "above high" in refusal(call("RandomUniformLike", 7, ones(2), low=2.0))
     assert results(call("RandomNormalLike", 7, ones(2), mean=3.0, scale=0.0))[0].tolist() == [3, 3]
+
+
+def test_a_subgraph_node_without_inputs_and_outputs() -> None:
+    graph = """g (float[1] x) => (float[1] y) {
+        z = SequenceMap (x) <body = f (float[1] a) => (float[1] b) { b = Neg (a) }>
+        y = Neg (x)
+    }"""
+    model = parse(graph)
+    del model.graph.node[0].input[:], model.graph.node[0].output[:]
+    assert "invalid model" in refusal(Call(model, {"x": ones(1)}))

@@ -48,7 +48,8 @@ def branch(n: Draft) -> None:
 def loop(n: Draft) -> None:
     """Two states change places in each round, and the first is collected. Beside sequences, the round is."""
     count, shape, kind = int(n.give("M", n.integer(0, 4))), n.shape(most=50), _tensor_kind(n)
-    in_sequences = "seq" in n.type("V") and not narrow.of(n.dtype("V"))  # Identity has no such sequences.
+    in_sequences = "seq" in n.type("V")
+    identity_takes_it = not in_sequences or (n.opset >= 14 and not narrow.of(n.dtype("V")))
     if n.chance() and not n.give("cond", n.chance(0.8)):
         count = 0
     kind = f"seq({kind})" if in_sequences else kind
@@ -57,7 +58,9 @@ def loop(n: Draft) -> None:
         n.give(index, arrays if in_sequences else arrays[0], kind=kind)
     state = type_proto(kind, shape)
     inputs = {"i": type_proto("tensor(int64)", ()), "go": type_proto("tensor(bool)", ()), "a": state, "b": state}
-    n.set(body=_body(inputs, ["go", "b", "a", "i" if in_sequences else "a"], copies=n.chance(0.7)))
+    n.set(
+        body=_body(inputs, ["go", "b", "a", "i" if in_sequences else "a"], copies=identity_takes_it and n.chance(0.7))
+    )
     n.outputs = [True] * 3
     n.spare("M", reason="a loop may run for ever")
     n.exact()

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..values import Array
 from . import recipe
 from .ml_scores import DOMAIN, floats, labels
+
+_RANGE = known_fault(f"{DOMAIN}::Normalizer", "It overflows or underflows for doubles beyond the range of float.")
 
 
 def _rows(n: Draft, **options: Any) -> Array:
@@ -140,6 +143,8 @@ def normalizer(n: Draft) -> None:
 
     n.expect(normalize, "onnx.reference divides by the largest magnitude, and the specification by the largest value")
     n.within(ulps=16 + x.shape[-1])
+    if x.dtype == np.float64 and np.any((x != 0) & ((np.abs(x) > 3e38) | (np.abs(x) < 2e-38))):
+        n.known(_RANGE)
 
 
 @recipe("OneHotEncoder", domain=DOMAIN)
