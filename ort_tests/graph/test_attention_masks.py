@@ -6,7 +6,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from ortpatch.catalog.fusions.attention import Bert, DistilBert, Gpt2
-from ortpatch.catalog.fusions.sketch import Example, draw
+from ortpatch.catalog.fusions.normalization import HIDDEN, layer_norm
+from ortpatch.catalog.fusions.sketch import Example, Sketch, draw
+from support.cpu import has_float16_arithmetic
 from support.graphs import Array, op_counts
 from support.opsets import opsets_and_newest
 from support.sessions import assert_valid
@@ -62,6 +64,8 @@ def test_rows_that_see_only_masked_tokens(block: str, mask: str, penalty: float)
 @pytest.mark.parametrize("block", ["bert", "gpt2"])
 @pytest.mark.parametrize("mask", ["soft", "one-for-the-batch"])
 def test_masks_of_a_float16_model(block: str, mask: str) -> None:
+    if block == "gpt2" and has_float16_arithmetic():
+        pytest.skip("its Gemms stay float16 on this CPU, so it is not fused")
     assert_fused_and_same(masked(block, MASKS[mask], 17, -2, "float16"), 2e-2)
 
 
@@ -71,3 +75,24 @@ def test_a_causal_mask_that_the_caller_can_override() -> None:
     (triangle,) = (tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.UINT8)
     graph.input.append(helper.make_tensor_value_info(triangle.name, triangle.data_type, triangle.dims))
     assert_valid(example.model, {**example.feeds, triangle.name: np.ones(triangle.dims, np.uint8)}, tolerance=1e-4)
+
+
+class TwoLayers(Bert):
+    """Both layers add the same mask."""
+
+    def __call__(self, g: Sketch) -> str:
+        x = layer_norm(g, self._embed(g))
+        for _ in range(2):
+            x = layer_norm(g, g.declare(g("Add", self._attend(g, x), x), "batch", "sequence", HIDDEN))
+        return x
+
+    def _mask_bias(self, g: Sketch) -> str:
+        made = [node.output[0] for node in g.graph.node if node.op_type == "Mul"]
+        return made[0] if made else super()._mask_bias(g)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_layers_share_the_nodes_of_their_mask(dtype: str) -> None:
+    example = draw(TwoLayers("none"), 17, dtype)
+    counts = op_counts(assert_valid(example.model, example.feeds, tolerance=2e-2))
+    assert (counts["Attention"], counts["Sub"]) == (2, 1)

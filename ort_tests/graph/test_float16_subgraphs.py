@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -65,6 +66,15 @@ def test_a_subgraph_with_a_weight_of_the_same_name_keeps_its_own() -> None:
         then_branch = a () => (float16[1, 2] p) <float16[2] w = {15360, 16384}> { p = Mul (x0, w) },
         else_branch = b () => (float16[1, 2] q) <float16[2] w = {16896, 17408}> { q = Mul (x0, w) }> }"""
     assert_valid(parse(graph), *({**feeds, "x0": np.ones((1, 2), np.float16)} for feeds in FEEDS))
+
+
+@pytest.mark.parametrize("level", ["none", "all"])
+def test_the_casts_of_a_bfloat16_weight_have_names_of_their_own(level: str) -> None:
+    graph = """g (bfloat16[1, 4] x0, bool c) => (bfloat16[1, 4] y) { z = MatMul (x0, w) y = If (c) <
+        then_branch = a () => (bfloat16[1, 4] p) { p = MatMul (z, w) },
+        else_branch = b () => (bfloat16[1, 4] q) { q = MatMul (x0, w) }> }"""
+    model = parse(graph, w=np.ones((4, 4), ml_dtypes.bfloat16))
+    assert_valid(model, *({**feeds, "x0": np.ones((1, 4), ml_dtypes.bfloat16)} for feeds in FEEDS), level=level)
 
 
 @pytest.mark.native
