@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support.graphs import Array, parse, random
+from support.graphs import Array, parse, random, type_name
 from support.sessions import assert_same, assert_valid, optimize, run
 
 # Each turns {x} into {y}, both of shape [1, 4, 2, 2]. The other values of one copy end in {n}.
@@ -21,13 +21,14 @@ BLOCKS = {
 
 def nested(block: str, dtype: str, inner_name: str = "inner", outer_name: str = "outer") -> onnx.ModelProto:
     """The block before an If, in both of its branches, in an If within that, and after it."""
-    kind = f"{'float' if dtype == 'float32' else dtype}[1, 4, 2, 2]"
+    kind = f"{type_name(dtype)}[1, 4, 2, 2]"
 
     def step(x: str, y: str) -> str:
         return BLOCKS[block].format(x=x, y=y, n=f"_{y}")
 
     def branch(x: str, y: str) -> str:
-        own = f"w_{y} = Constant <value = {kind.split('[')[0]}[4, 4, 1, 1] {{{', '.join(['1'] * 16)}}}> ()"
+        quarter = "13312" if dtype == "float16" else "0.25"  # The text syntax gives the bits of a float16.
+        own = f"w_{y} = Constant <value = {type_name(dtype)}[4, 4, 1, 1] {{{', '.join([quarter] * 16)}}}> ()"
         return f"{y}_graph () => ({kind} {y}) {{ {own} {step(x, y).replace(', w)', f', w_{y})')} }}"
 
     graph = f"""g ({kind} x, bool c) => ({kind} y, {kind} {outer_name}) {{

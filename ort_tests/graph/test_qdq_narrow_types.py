@@ -8,6 +8,8 @@ from support.graphs import parse, random
 from support.opsets import NEWEST
 from support.sessions import assert_valid
 
+pytestmark = pytest.mark.native
+
 SINCE = {"FLOAT8E5M2": 19, "FLOAT8E4M3FN": 19, "INT4": 21, "UINT4": 21, "FLOAT4E2M1": 23, "INT2": 25, "UINT2": 25}
 TYPES = [(name, opset) for name, since in SINCE.items() for opset in sorted({since, NEWEST}) if since <= NEWEST]
 STEPS = {

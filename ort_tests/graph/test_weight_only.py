@@ -117,6 +117,15 @@ def test_near_misses_are_left_alone(name: str) -> None:
     assert not nodes(checked(NEAR_MISSES[name]), "MatMulNBits")
 
 
+@pytest.mark.parametrize(("dtype", "fused"), [("uint16", "MatMulNBits"), ("uint8", "MatMulIntegerToFloat")])
+def test_a_quantized_input_gets_an_integer_kernel_if_there_is_one(dtype: str, fused: str) -> None:
+    def drawing(g: Sketch) -> str:
+        x = g("DequantizeLinear", g.input(3, 32, values=random((3, 32), "uint8").astype(dtype) // 2), 0.01)
+        return g("MatMul", x, weight(g, "int8", (32, 5), 1))
+
+    assert nodes(checked(drawing, 21), fused)
+
+
 def test_a_weight_with_two_readers_that_is_an_output_too() -> None:
     def drawing(g: Sketch) -> list[str]:
         w = weight(g, "int8", (32, 32), 1)

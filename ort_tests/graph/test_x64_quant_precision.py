@@ -3,6 +3,8 @@
 The option does nothing on a processor with VNNI, or on aarch64. ci/avx2 runs these tests where it matters.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pytest
 
@@ -41,14 +43,19 @@ CASES: dict[str, tuple[str, str, Array]] = {
 }
 
 
+@pytest.fixture(scope="module")
+def runner() -> Iterator[Runner]:
+    """A child process, as a write past a node's inputs may crash."""
+    with Runner() as child:
+        yield child
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_the_product_is_exact(name: str) -> None:
+def test_the_product_is_exact(name: str, runner: Runner) -> None:
     dtype, body, expected = CASES[name]
     graph = f"g (uint8[3, 32] x, uint8[3, 32] again, bool c) => ({dtype}[3, 5] y) {{ {body} }}"
     model = parse(graph, w=W, flipped=W[:, ::-1], u0=np.uint8(0), s0=np.int8(0), one=np.float32(1), scales=SCALES)
-    with Runner() as child:  # A write past the inputs may crash.
-        result = child.run(
-            model, {"x": X, "again": X, "c": np.array(True)}, Options(config={"session.x64quantprecision": "1"})
-        )
+    feeds = {"x": X, "again": X, "c": np.array(True)}
+    result = runner.run(model, feeds, Options(config={"session.x64quantprecision": "1"}))
     assert not result.failure
     np.testing.assert_array_equal(result.outputs["y"], expected)
