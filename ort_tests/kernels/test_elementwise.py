@@ -1,6 +1,7 @@
 """Elementwise operators on NaN, infinities and the limits of the integers."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pytest
@@ -60,3 +61,11 @@ def test_strings_at_the_ends_of_the_range() -> None:
     assert_same(call("Cast", 13, np.array(words, object), to=11).run(), [np.array([float(word) for word in words])])
     with pytest.raises(Exception, match="'seven'"):
         call("Cast", 13, np.array(["seven"], object), to=11).run()
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"), [("Mean", {}), ("Max", {}), ("Concat", {"axis": 0}), ("Einsum", {"equation": "i,i,i"})]
+)
+def test_a_variadic_input_cannot_be_left_out(op_type: str, attributes: dict[str, Any]) -> None:
+    with pytest.raises(Exception, match="is not optional"):
+        call(op_type, 13, random(2), None, random(2), **attributes).run()

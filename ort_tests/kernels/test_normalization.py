@@ -147,3 +147,11 @@ def test_lrn(shape: tuple[int, ...], size: int) -> None:
     sums = np.stack([squares[:, max(0, c - (size - 1) // 2) : c + size // 2 + 1].sum(1) for c in range(7)], 1)
     expected = x / (1 + 2 / size * sums) ** 0.75
     assert_same(call("LRN", 13, x, size=size, alpha=2.0).run(), [expected.astype("float32")], 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_the_statistics_before_opset_17(dtype: str) -> None:
+    x = far_from_zero((2, 7), dtype)
+    y, mean = call("LayerNormalization", 15, x, np.ones(7, dtype), outputs=2).run(level="none")
+    assert_same([y], [normalized(x).astype(dtype)], TOLERANCES[dtype])
+    assert_same([mean], [x.mean(1, np.float64, keepdims=True).astype("float32")], 1e-6)

@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..values import Array, is_float, is_integer, limits
 from . import broadcasting, recipe, unary
 
 _erf = np.vectorize(math.erf, otypes=[np.float64])
+_SOFTPLUS_BODY = known_fault(
+    "Softplus",
+    "On doubles, Softplus and Mish run by a function body that loses digits below zero and overflows above 709.",
+)
+_GELU_BODY = known_fault("Gelu", "On doubles, the tanh form of Gelu and GeGLU has constants that are rounded to float.")
 
 
 def _multidirectional(n: Draft) -> None:
@@ -144,6 +150,8 @@ def _softplus(x: Array) -> Array:
 def softplus(n: Draft) -> None:
     unary(n)
     n.expect(_softplus if n.op == "Softplus" else lambda x: x * np.tanh(_softplus(x)), "onnx.reference overflows.")
+    if n.dtype() == np.float64:
+        n.known(_SOFTPLUS_BODY)
 
 
 @recipe("Elu", "Celu", "Selu")
@@ -188,7 +196,8 @@ def shrink(n: Draft) -> None:
 def gated(n: Draft) -> None:
     shape = n.shape()
     factors = [n.input(index, shape).astype(np.float64) for index in range(len(n.schema.inputs))]
-    n.maybe("approximate", "none", "tanh")
+    if n.maybe("approximate", "none", "tanh") == "tanh" and n.dtype() == np.float64:
+        n.known(_GELU_BODY)
     n.maybe("alpha", 1.0, 1.702, 0.0, -2.0)
     with np.errstate(all="ignore"):
         n.within(magnitude=np.abs(np.prod(factors, 0)) / 2)  # The gate is 1/2 plus an odd function.

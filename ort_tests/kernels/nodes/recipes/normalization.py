@@ -5,8 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..values import Array, limits
 from . import recipe
+
+_EARLY_BFLOAT16 = known_fault(
+    "LayerNormalization",
+    "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
+    stock_is_right=True,
+)
 
 
 def _data(n: Draft, shape: Sequence[int]) -> Array:
@@ -18,7 +25,7 @@ def _data(n: Draft, shape: Sequence[int]) -> Array:
 
 
 def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
-    mean = x.mean(axes, keepdims=True)
+    mean = x.mean(axes, np.longdouble, keepdims=True)  # A double's own rounding would show in a narrow row.
     return mean, np.square(x - mean).mean(axes, keepdims=True)
 
 
@@ -59,6 +66,9 @@ def layer_norm(n: Draft) -> None:
     n.expect(reference, "onnx.reference fails on empty rows, and flattens before it applies the gain.")
     n.undefined(_beyond_range(x, axes, np.float32), reason=_OVERFLOW)
     n.within(magnitude=1, output=1)
+    n.undefined(x.size == 0, reason="ONNX leaves the mean of an empty set undefined.")
+    if n.opset < 13 and "bfloat16" in (x.dtype.name, n.dtype(1).name):
+        n.known(_EARLY_BFLOAT16)
     if n.op == "RMSNormalization" and x.dtype == np.float64:
         n.within(ulps=2**33, magnitude=1, output=0)  # The default stash_type is float.
 

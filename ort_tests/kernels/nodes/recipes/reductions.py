@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..values import Array, is_float, is_integer, limits
 from . import recipe
+
+_CONSTANT_ZERO = known_fault(
+    "TopK", "A constant k of 0 is refused at load, as ONNX 1.24 asks for a positive one.", stock_is_right=True
+)
 
 
 def _log_sum_exp(x: Array, **where: Any) -> Array:
@@ -128,6 +133,8 @@ def top_k(n: Draft) -> None:
     axis = n.maybe("axis", -1, n.axis(x.ndim))
     k = n.integer(int(n.version < 10), n.pick(x.shape[axis], min(x.shape[axis], 3)))
     n.argument(*(("k", k) if n.version < 10 else ("K", [k])))
+    if k == 0 and 1 in n.constants:
+        n.known(_CONSTANT_ZERO)
     largest = n.maybe("largest", 1, 0)
     if not n.maybe("sorted", 1, 1, 0) and k > 1:
         n.undefined(reason="Without `sorted`, the order is open.")
