@@ -16,7 +16,7 @@ from ortpatch.runtime import peers
 from . import children, faults, schemas
 from .campaign import Campaign, Case, Tally, describe
 from .oracle import UNEXPLAINED
-from .recipes import BROKEN, recipes, uncovered
+from .recipes import BROKEN, FAMILY, recipes, uncovered
 
 _BATCH = 100
 _campaign: Campaign  # This process's own.
@@ -52,7 +52,7 @@ def _arguments() -> argparse.Namespace:
 
 
 def _chosen(patterns: list[str], operators: schemas.Operators) -> list[str]:
-    known = {name: recipe.__module__.rpartition(".")[2] for name, recipe in recipes().items() if name in operators}
+    known = {name: FAMILY[name] for name in recipes() if name in operators}
     for module, error in BROKEN.items():
         say(f"warning: recipes/{module}.py cannot be imported:\n{error}")
     chosen: set[str] = set()

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 import traceback
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +12,7 @@ from ..schemas import Operators
 
 Recipe = Callable[[Draft], None]
 _RECIPES: dict[str, Recipe] = {}
+FAMILY: dict[str, str] = {}  # For each operator, the module that gave it its recipe.
 # Operators that have a kernel and cannot be tried as a single node, each with the reason.
 EXEMPT: dict[str, str] = {}
 # Modules that could not be imported, each with its error. The others can still be run; a test wants this empty.
@@ -18,11 +20,13 @@ BROKEN: dict[str, str] = {}
 
 
 def recipe(*names: str, domain: str = "") -> Callable[[Recipe], Recipe]:
+    family = sys._getframe(1).f_globals["__name__"].rpartition(".")[2]  # The function may be a shared one.
+
     def register(function: Recipe) -> Recipe:
         for name in names:
             key = f"{domain}::{name}" if domain else name
             assert key not in _RECIPES, f"{key} has two recipes"
-            _RECIPES[key] = function
+            _RECIPES[key], FAMILY[key] = function, family
         return function
 
     return register
