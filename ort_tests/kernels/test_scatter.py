@@ -1,6 +1,4 @@
-"""The reductions of ScatterElements and ScatterND on the types that NumPy computes in another way."""
-
-from typing import Any
+"""The reductions of ScatterElements and ScatterND on float16, bfloat16 and bool."""
 
 import numpy as np
 import pytest
@@ -21,8 +19,7 @@ def indices(op: str) -> Array:
 
 def reduced(x: Array, updates: Array, reduction: str) -> Array:
     y = x.copy()
-    with np.errstate(invalid="ignore"):
-        REDUCTIONS[reduction].at(y, PLACES, updates)
+    REDUCTIONS[reduction].at(y, PLACES, updates)
     return y
 
 
@@ -46,14 +43,6 @@ def test_bfloat16(op: str, reduction: str) -> None:
 
 
 @pytest.mark.parametrize("reduction", ["min", "max"])
-@pytest.mark.parametrize(
-    ("dtype", "x", "updates"),
-    [
-        ("bool", [1, 0, 1, 0], [0, 0, 1, 0, 1]),
-        ("float32", [np.nan, 0, 1, 2], [np.nan, 1, 5, -5, 1]),
-        ("float16", [np.nan, 0, 1, 2], [np.nan, 1, 5, -5, 1]),
-    ],
-)
-def test_extremes_of_truth_values_and_nan(op: str, dtype: str, x: Any, updates: Any, reduction: str) -> None:
-    x, updates = np.array(x, dtype), np.array(updates, dtype)
+def test_extremes_of_truth_values(op: str, reduction: str) -> None:
+    x, updates = np.array([1, 0, 1, 0], bool), np.array([0, 0, 1, 0, 1], bool)
     assert_same(call(op, 18, x, indices(op), updates, reduction=reduction).run(), [reduced(x, updates, reduction)])

@@ -96,6 +96,11 @@ def _expect_scattered(n: Draft, reduction: str, offsets: Array) -> None:
             _REDUCTIONS[reduction].at(y, offsets.ravel(), updates.ravel())
         return y.reshape(x.shape)
 
+    if reduction in ("min", "max"):
+        x, updates = n.inputs[0], n.inputs[2]
+        has_nan = (x != x).ravel()
+        has_nan[offsets[updates != updates]] = True
+        n.undefined(has_nan.reshape(x.shape), reason="the specification has no minimum or maximum for NaN")
     if reduction != "mean":
         n.exact()  # The specification's loop rounds after each update.
     elif n.dtype(0) == np.float64:
