@@ -56,6 +56,12 @@ def test_a_mistake_is_reported_before_the_build(line, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("line", ["test --asan", "--asan --custom-ops", "--asan --arch all"])
+def test_the_sanitized_build_is_for_this_machine_and_stands_alone(line):
+    with pytest.raises(InputError, match="--asan builds for this machine only"):
+        command.run(parse(line))
+
+
 def test_only_the_other_architecture_is_emulated(host):
     host("x86_64")
     assert [run.cpu for run in plan.make(options("x86_64", "aarch64"), [])] == [None, *ARM_CPUS]

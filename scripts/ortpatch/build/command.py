@@ -10,7 +10,7 @@ from typing import Any
 from ortpatch.build import channel, custom_ops, interpreters, results, sources, tree
 from ortpatch.build.engines import choice, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
-from ortpatch.build.testing import cpp, cpus, plan
+from ortpatch.build.testing import cpp, cpus, plan, sanitized
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import default_cache_dir, project_root
 
@@ -45,6 +45,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=choice.CHOICES, default="auto", help="where to build (default: the first that works)")
     add("--base-image", metavar="IMAGE", help="the Debian 12 image under the toolchain's (default: the official one)")
     add("--cpp", action="store_true", help="with `test`: run the patches' C++ tests instead, also under sanitizers")
+    add("--asan", action="store_true", help="print last the path of a Python whose onnxruntime has AddressSanitizer")
     add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
 
 
@@ -122,6 +123,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{'--cpu' if arguments.cpu else '--cpp'} goes with `test`")
     if arguments.base_image and arguments.engine == "host":
         raise InputError("--base-image does not go with --engine host")
+    if arguments.asan and (arguments.test or arguments.custom_ops or options.architectures != (host_architecture(),)):
+        raise InputError("--asan builds for this machine only, and does not go with `test` or --custom-ops")
     if arguments.cpp:
         cpp.check(options, arguments.cpu)
         place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
@@ -141,4 +144,6 @@ def run(arguments: argparse.Namespace) -> int:
     built = stages.build(options, place) if wheels else []
     for path in results.publish(built, output_dir):
         print(path, flush=True)
+    if arguments.asan:
+        print(sanitized.interpreter(built[0], options, place), flush=True)
     return plan.execute(runs, built, options, place, _home() / "reports", arguments.pytest_arguments) if runs else 0

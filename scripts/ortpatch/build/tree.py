@@ -52,12 +52,12 @@ class Tree:
     @property
     def added_files(self) -> list[str]:
         """The C++ files that the patches add."""
-        files = (file for patch in self.patches for file in patch.files)
-        return [file.path for file in files if file.path.endswith(".cc") and b"--- /dev/null" in file.lines]
+        files = (file for patch in self.patches for file in patch.files if file.path.endswith((".cc", ".cpp")))
+        return [file.path for file in files if b"--- /dev/null" in file.lines]
 
     @property
     def added_tests(self) -> list[str]:
-        return [path for path in self.added_files if path.startswith("onnxruntime/test/")]
+        return [path for path in self.added_files if path.startswith("onnxruntime/test/") and path.endswith(".cc")]
 
     def bundled_libraries(self, architecture: str) -> list[Path]:
         """The shared libraries of dependencies that came compiled."""

@@ -35,27 +35,9 @@ function(ortpatch_add_cpp_tests)
   ortpatch_merge(ortpatch_test_utilities 1)
   ortpatch_merge(ortpatch_test_cases 2)
 
-  # Instrumented copies of our kernels. With the last file the arena is off, so that each tensor has its own bounds.
-  get_target_property(kernels onnxruntime_mlas SOURCES)
-  list(FILTER kernels INCLUDE REGEX "/(quickgelu.*|activate|snchwc)\\.cpp$")
-  foreach(file contrib_ops/cpu/quick_gelu contrib_ops/cpu/nchwc_ops contrib_ops/cpu/bert/group_query_attention
-               contrib_ops/cpu/bert/rotary_embedding core/providers/cpu/activation/swish core/framework/allocator_utils)
-    if(EXISTS "${ONNXRUNTIME_ROOT}/${file}.cc")
-      list(APPEND kernels "${ONNXRUNTIME_ROOT}/${file}.cc")
-    endif()
-  endforeach()
-  ortpatch_test_objects(ortpatch_sanitized ${kernels})
-  set(sanitize -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
-  target_compile_options(ortpatch_sanitized PRIVATE -O1 -g1 ${sanitize})
-  # Abseil's containers must keep the layout that the other objects know.
-  target_compile_definitions(ortpatch_sanitized PRIVATE NDEBUG_SANITIZER)
-  target_include_directories(ortpatch_sanitized PRIVATE $<TARGET_PROPERTY:onnxruntime_mlas,INCLUDE_DIRECTORIES>)
-
   foreach(program ortpatch_tests ortpatch_tests_sanitized)
     add_executable(${program} EXCLUDE_FROM_ALL)
     target_link_libraries(${program} PRIVATE ortpatch_gtest ortpatch_test_utilities ortpatch_test_cases ${libraries})
   endforeach()
-  # Objects are linked before libraries, and the first definition wins.
-  target_link_libraries(ortpatch_tests_sanitized PRIVATE ortpatch_sanitized)
-  target_link_options(ortpatch_tests_sanitized PRIVATE ${sanitize} LINKER:--allow-multiple-definition)
+  ortpatch_sanitize_our_files(ortpatch_tests_sanitized)
 endfunction()

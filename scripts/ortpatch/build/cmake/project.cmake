@@ -4,6 +4,7 @@
 #   ORTPATCH_WARNINGS    ON keeps the compiler's warnings
 set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
 include("${ORTPATCH_CMAKE_DIR}/cpp_tests.cmake")
+include("${ORTPATCH_CMAKE_DIR}/sanitizers.cmake")
 include("${ORTPATCH_CMAKE_DIR}/unity.cmake")
 
 add_compile_options("-ffile-prefix-map=${ORTPATCH_ROOT}/=")
@@ -60,6 +61,9 @@ function(ortpatch_finish)
   ortpatch_merge_sources()
   if(ORTPATCH_CPP_TESTS)
     ortpatch_add_cpp_tests()
+  endif()
+  if(ORTPATCH_SANITIZED_BINDING)
+    ortpatch_add_sanitized_binding()
   endif()
 endfunction()
 cmake_language(DEFER CALL ortpatch_finish)

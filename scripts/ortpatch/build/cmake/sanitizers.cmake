@@ -1,0 +1,81 @@
+# Instrumented copies of ORT's objects. They are linked before the wheel's own libraries, and the first definition wins,
+# so the rest of ORT is not compiled again.
+#   ORTPATCH_ADDED              the C++ files that the patches add, relative to ORT's root
+#   ORTPATCH_SANITIZED_BINDING  ON adds a Python binding with AddressSanitizer
+set(ortpatch_own_targets onnxruntime_providers onnxruntime_mlas onnxruntime_framework onnxruntime_graph
+                         onnxruntime_optimizer onnxruntime_util)
+
+# Gives PROGRAM copies of the C++ files of TARGET: those in the list after ONLY, or else all.
+function(ortpatch_sanitize program target sanitizers)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" ONLY)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.(cc|cpp)$")
+  set(chosen "")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${folder}" NORMALIZE OUTPUT_VARIABLE path)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY "${REPO_ROOT}" OUTPUT_VARIABLE relative)
+    if(NOT arg_ONLY OR relative IN_LIST arg_ONLY)
+      list(APPEND chosen "${path}")
+    endif()
+  endforeach()
+  if(NOT chosen)
+    return()
+  endif()
+
+  set(copy ${program}_${target})
+  set(flags -fsanitize=${sanitizers} -fno-sanitize=vptr -fno-sanitize-recover=all)
+  add_library(${copy} OBJECT EXCLUDE_FROM_ALL ${chosen})
+  add_dependencies(${copy} onnx)
+  set_target_properties(${copy} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD_MODE GROUP)
+  if(NOT arg_ONLY)
+    set_target_properties(${copy} PROPERTIES UNITY_BUILD ON)
+  endif()
+  target_compile_features(${copy} PRIVATE cxx_std_17)
+  target_include_directories(${copy} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+  # Abseil's containers must keep the layout that the other objects know.
+  target_compile_definitions(${copy} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS> NDEBUG_SANITIZER)
+  # Only the inner loops of MLAS are worth the time that optimizing takes.
+  target_compile_options(${copy} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_OPTIONS> ${flags} -g1 -Wp,-U_FORTIFY_SOURCE
+                                         $<IF:$<STREQUAL:${target},onnxruntime_mlas>,-Og,-O0>)
+  # Seeing this macro, Abseil marks a table's free slots, and the other objects fill them without lifting the mark.
+  # allocator_utils.cc must see it: it then turns the arena off, so that each tensor has bounds of its own.
+  target_compile_options(${copy} PRIVATE -U__SANITIZE_ADDRESS__)
+  if(target STREQUAL onnxruntime_framework)
+    add_library(${copy}_arena OBJECT EXCLUDE_FROM_ALL "${ONNXRUNTIME_ROOT}/core/framework/allocator_utils.cc")
+    add_dependencies(${copy}_arena onnx)
+    set_target_properties(${copy}_arena PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_include_directories(${copy}_arena PRIVATE $<TARGET_PROPERTY:${copy},INCLUDE_DIRECTORIES>)
+    target_compile_definitions(${copy}_arena PRIVATE $<TARGET_PROPERTY:${copy},COMPILE_DEFINITIONS>)
+    target_compile_options(${copy}_arena PRIVATE ${flags})
+    target_sources(${program} PRIVATE $<TARGET_OBJECTS:${copy}_arena>)
+  endif()
+  target_sources(${program} PRIVATE $<TARGET_OBJECTS:${copy}>)
+  target_link_options(${program} PRIVATE ${flags} LINKER:--allow-multiple-definition)
+endfunction()
+
+# For the gtests: each file that a patch adds, and the older files that hold much of our code.
+function(ortpatch_sanitize_our_files program)
+  set(files contrib_ops/cpu/nchwc_ops.cc contrib_ops/cpu/bert/group_query_attention.cc
+            contrib_ops/cpu/bert/rotary_embedding.cc core/framework/allocator_utils.cc core/mlas/lib/activate.cpp
+            core/mlas/lib/snchwc.cpp core/optimizer/nchwc_transformer.cc)
+  list(TRANSFORM files PREPEND onnxruntime/)
+  foreach(target IN LISTS ortpatch_own_targets ITEMS onnxruntime_session onnxruntime_common)
+    ortpatch_sanitize(${program} ${target} address,undefined ONLY ${files} ${ORTPATCH_ADDED})
+  endforeach()
+endfunction()
+
+# For generated nodes: every CPU kernel and pass. UBSan stays out, as ONNX's integer arithmetic wraps on purpose.
+function(ortpatch_add_sanitized_binding)
+  set(original onnxruntime_pybind11_state)
+  add_library(ortpatch_asan MODULE EXCLUDE_FROM_ALL)
+  foreach(target IN LISTS ortpatch_own_targets)
+    ortpatch_sanitize(ortpatch_asan ${target} address)
+  endforeach()
+  ortpatch_sanitize(ortpatch_asan ${original} address ONLY none ${ORTPATCH_ADDED})
+  target_sources(ortpatch_asan PRIVATE $<TARGET_OBJECTS:${original}>)
+  get_target_property(libraries ${original} LINK_LIBRARIES)
+  target_link_libraries(ortpatch_asan PRIVATE ${libraries})
+  target_link_options(ortpatch_asan PRIVATE "LINKER:--version-script=${ONNXRUNTIME_ROOT}/python/version_script.lds")
+  set_target_properties(ortpatch_asan PROPERTIES PREFIX "")
+endfunction()
