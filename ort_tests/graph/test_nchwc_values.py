@@ -130,3 +130,29 @@ def test_an_extreme_constant_in_one_channel(op_type: str, value: float) -> None:
 def test_a_constant_after_a_pool_that_leaves_no_pixel() -> None:
     example = draw(lambda g: g("Mul", g("MaxPool", g.input(1, 16, 1, 4), kernel_shape=[2, 2]), g.weight(16, 1, 1)), 17)
     assert_valid(example.model, example.feeds)
+
+
+@blocked
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_dilated_window_that_holds_only_padding(size: int, count_include_pad: int) -> None:
+    form = {"kernel_shape": [2, 2], "dilations": [3, 3], "pads": [1] * 4, "count_include_pad": count_include_pad}
+    example = draw(lambda g: g("AveragePool", g.input(1, 16, size + 1, size + 1), **form), 19)
+    optimized = assert_valid(example.model, example.feeds, tolerance=1e-5)
+    assert size == 1 or nodes(optimized, "ReorderOutput")
+
+
+@blocked
+@pytest.mark.parametrize("scales", [(1, 1), (1, 2), (2, 1), (2, 2)], ids=str)
+@pytest.mark.parametrize("mode", ["asymmetric", "half_pixel"])
+def test_a_linear_resize_spreads_an_infinity_no_further(mode: str, scales: tuple[int, int]) -> None:
+    def drawing(g: Sketch) -> str:
+        image = random((1, 3, 5, 6))
+        image[0, 0, 2, 3] = np.inf
+        x = g.conv(g.input(*image.shape, values=image), 3, 16, kernel=1)
+        return g(
+            "Resize", x, "", np.array([1, 1, *scales], np.float32), mode="linear", coordinate_transformation_mode=mode
+        )
+
+    example = draw(drawing, 17)
+    assert_valid(example.model, example.feeds, tolerance=1e-5)
