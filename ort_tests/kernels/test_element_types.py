@@ -37,7 +37,7 @@ def test_a_weight_loads_in_each_stored_form(name, form, count, tmp_path):
 @pytest.mark.parametrize("name", ["int2", "float4_e2m1fn", "float6_e3m2fn", "float8_e8m0fnu"])
 def test_a_weight_that_is_too_short_is_refused(name, form):
     weight = TensorProto(name="y", data_type=onnx_type(name), dims=[64], **{form: b"\1\2\3"})
-    with pytest.raises(Exception, match=r"size|too small"):
+    with pytest.raises(Exception, match=r"size|too small|needs \d+ \w+ of data"):
         result(model_of([], [weight]))
 
 
