@@ -98,6 +98,11 @@ def test_zero_points_default_to_zero(node) -> None:
     assert_same(node.run(x_zero_point=None, y_zero_point=None), node.run())
 
 
+def test_a_window_larger_than_the_image_gives_nothing() -> None:
+    (y,) = POOL.run(x=ones(1, 1, 8, dtype="uint8"), kernel_shape=[3], pads=[1, 0], channels_last=1)
+    assert y.shape == (1, 0, 8)
+
+
 @pytest.mark.parametrize("channels_last", [0, 1])
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_an_average_counts_nothing_beyond_the_padding(rank, channels_last) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import random
+from support.operators import call
 from support.sessions import assert_same
 from support.variants import Node, ones, variants
 
@@ -27,6 +28,15 @@ def test_a_tensor_operator_refuses(node, message, changes) -> None:
 @pytest.mark.parametrize(("shape", "axis"), [((2, 3), -1), ((2, 3), -3), ((1, 1), 2), ((0, 3), 1)])
 def test_expand_dims(shape, axis, constants) -> None:
     assert_same(EXPAND.run(constants, x=ones(*shape), axis=np.int32(axis)), [np.expand_dims(ones(*shape), axis)])
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "outputs"),
+    [("DynamicSlice", [ones(2), [0]], 1), ("DynamicSlice", [ones(2), None, [1]], 1), ("Affine", [ones(2)], 0)],
+)
+def test_an_experimental_operator_needs_its_arguments(op_type, inputs, outputs) -> None:
+    with pytest.raises(Exception, match="lacks a required"):
+        call(op_type, 9, *inputs, outputs=outputs).run()
 
 
 WORDS = Node(

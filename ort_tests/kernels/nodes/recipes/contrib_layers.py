@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from . import EXEMPT, recipe
 from .contrib_common import contrib, fast_gelu, floats, gelu, normalized, or_zero, perhaps, sigmoid
 
 EXEMPT["com.microsoft::SparseToDenseMatMul"] = "Its input is a sparse tensor. See test_sparse_matmul.py."
+_EARLY_BFLOAT16 = known_fault(
+    "SimplifiedLayerNormalization",
+    "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
+    stock_is_right=True,
+)
 
 
 @contrib("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
@@ -17,7 +23,7 @@ def gelus(n: Draft) -> None:
     x = n.input(0, n.shape(int(biased)))
     if biased:
         floats(n, 1, x.shape[-1])
-    alpha = n.maybe("alpha", 1.702, 1.0, -0.5, 30.0)
+    alpha = float(np.float32(n.maybe("alpha", 1.702, 1.0, -0.5, 30.0)))
     function = {"FastGelu": fast_gelu, "QuickGelu": lambda x: x * sigmoid(alpha * x)}.get(n.op, gelu)
     n.expect(lambda x, bias=None: function(x + or_zero(bias)))
     size = np.nan_to_num(np.abs(x.astype(float)), posinf=0) + biased  # It multiplies a sum that cancels.
@@ -44,6 +50,8 @@ def simplified_layer_norm(n: Draft) -> None:
     shape = n.shape(1, empty=False)
     axis, epsilon = n.maybe("axis", -1, n.axis(len(shape))) % len(shape), n.maybe("epsilon", 1e-5, 0.25)
     n.dtype("V", n.dtype("T"))
+    if n.dtype().name == "bfloat16" and n.opset < 13:
+        n.known(_EARLY_BFLOAT16)
     floats(n, 0, *shape)
     floats(n, 1, *shape[axis:])
     axes = tuple(range(axis, len(shape)))
