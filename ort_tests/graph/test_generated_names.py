@@ -45,7 +45,10 @@ def nested(block: str, dtype: str, inner_name: str = "inner", outer_name: str = 
         "bias": random(2, dtype),
         "positive": np.full(2, 0.75, dtype),
     }
-    return parse(graph, 17, flat=np.array([4, 4]), shape=np.array([1, 4, 2, 2]), **weights)
+    model = parse(graph, 17, flat=np.array([4, 4]), shape=np.array([1, 4, 2, 2]), **weights)
+    # ARM's float16 pools are in this domain. ORT does not add it to a saved model, and the checker wants it.
+    model.opset_import.append(onnx.helper.make_opsetid("com.ms.internal.nhwc", 17))
+    return model
 
 
 def feeds(dtype: str) -> list[dict[str, Array]]:

@@ -70,6 +70,13 @@ def _range_gather(g: Sketch) -> str:
     return g("Gather", g.input(6, 2), g("Range", 0, g("Size", g.input("sequence")), 1))
 
 
+def _focus(g: Sketch) -> str:
+    """The stem of YOLOX."""
+    x = g.input(1, 3, 4, 6)
+    parts = [g("Slice", x, [row, column], [4, 6], [2, 3], [2, 2]) for column in (0, 1) for row in (0, 1)]
+    return g.conv(g("Concat", *parts, axis=1), 12, 16)
+
+
 def _label_encoders(g: Sketch) -> str:
     x = g.input(4, values=np.arange(4, dtype=np.int64))
     words = g("LabelEncoder", x, domain=ML, keys_int64s=[0, 1], values_strings=["a", "b"], default_string="c")
@@ -125,6 +132,7 @@ FUSIONS = (
     Fusion("reshape-reshape", "ReshapeFusion", _between(lambda g, x: g("Reshape", g("Reshape", x, [6, 4]), [3, 8]))),
     Fusion("gather-slice", "GatherSliceToSplitFusion", _gathers, "Split", "Gather Slice", since=13),
     Fusion("range-gather", "GatherToSliceFusion", _range_gather, "Slice", "Range Gather"),
+    Fusion("focus", "SpaceToDepthFusion", _focus, "SpaceToDepth", "Slice Concat"),
     Fusion("label-encoders", "LabelEncoderFusion", _label_encoders, float16=False),
     _transposed("relu", lambda g, x: g("Relu", x)),
     _transposed("swish", lambda g, x: g("Swish", x), since=24),
