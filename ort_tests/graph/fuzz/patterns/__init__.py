@@ -1,6 +1,18 @@
 """One module for each family of passes. Importing it registers its patterns."""
 
-from . import activations, convolutions, eliminations, layouts, matmuls, norms, qdq, shapes, transformers, transposes
+from . import (
+    activations,
+    convolutions,
+    eliminations,
+    exports,
+    layouts,
+    matmuls,
+    norms,
+    qdq,
+    shapes,
+    transformers,
+    transposes,
+)
 from .registry import PATTERNS
 
 __all__ = [
@@ -8,6 +20,7 @@ __all__ = [
     "activations",
     "convolutions",
     "eliminations",
+    "exports",
     "layouts",
     "matmuls",
     "norms",
