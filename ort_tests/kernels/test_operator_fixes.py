@@ -160,3 +160,11 @@ def test_string_normalizer_changes_the_case_of_any_letter() -> None:
 def test_string_normalizer_refuses_a_missing_locale_that_the_model_names() -> None:
     with pytest.raises(Exception, match="xx_XX"):
         call("StringNormalizer", 10, np.array(["a"], object), case_change_action="UPPER", locale="xx_XX").run()
+
+
+@pytest.mark.parametrize("opset", [9, 11, 22])
+def test_conv_transpose_takes_an_output_shape_with_batch_and_channels(opset: int) -> None:
+    x, weight = random((2, 1, 3, 4)), random((1, 3, 2, 2))
+    spatial = call("ConvTranspose", opset, x, weight, strides=[2, 2], output_shape=[5, 8]).run()
+    assert spatial[0].shape == (2, 3, 5, 8)
+    assert_same(call("ConvTranspose", opset, x, weight, strides=[2, 2], output_shape=[2, 3, 5, 8]).run(), spatial)
