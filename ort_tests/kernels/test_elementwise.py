@@ -69,3 +69,12 @@ def test_strings_at_the_ends_of_the_range() -> None:
 def test_a_variadic_input_cannot_be_left_out(op_type: str, attributes: dict[str, Any]) -> None:
     with pytest.raises(Exception, match="is not optional"):
         call(op_type, 13, random(2), None, random(2), **attributes).run()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("op_type", "function"), [("Log", np.log), ("Sqrt", np.sqrt)])
+def test_log_and_sqrt_of_subnormal_numbers(op_type: str, function: Any, dtype: str) -> None:
+    info = np.finfo(dtype)
+    x = np.resize(np.array([info.tiny / 4, info.smallest_subnormal, -np.inf, np.inf, 0, -1, 2], dtype), 37)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(call(op_type, 13, x).run()[0], function(x), rtol=1e-6)

@@ -9,6 +9,9 @@ from ..faults import known_fault
 from ..values import Array, limits
 from . import recipe
 
+_DOUBLE_BODY = known_fault(
+    "MeanVarianceNormalization", "On doubles it does not load before opset 29: ONNX's body adds a float to them."
+)
 _EARLY_BFLOAT16 = known_fault(
     "LayerNormalization",
     "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
@@ -114,6 +117,8 @@ def mean_variance(n: Draft) -> None:
     n.expect(reference, "The function body's variance cancels before revision 29.")
     n.within(magnitude=1)
     n.undefined(_beyond_range(x, axes), reason=_OVERFLOW)
+    if n.version < 29 and x.dtype == np.float64:
+        n.known(_DOUBLE_BODY)
     if n.version < 29 and x.size:
         with np.errstate(all="ignore"):
             flat = _moments(x.astype(np.float64), axes)[1] < 1e-4
