@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import random
+from support.operators import call
 from support.sessions import assert_same
 from support.variants import Node, ones, variants
 
@@ -178,3 +179,15 @@ def test_a_negative_position_counts_from_the_back() -> None:
 @pytest.mark.parametrize(("outputs", "mask_index_type"), [((0,), 1), ((0, 1), 0)])
 def test_embedding_with_fewer_outputs(outputs, mask_index_type, constants) -> None:
     assert_same(EMBEDDING.run(constants, outputs, mask_index_type=mask_index_type)[:1], EMBEDDING.run()[:1])
+
+
+def test_an_empty_name_is_not_an_output() -> None:
+    """From opset 25, ONNX's Attention refuses nonpad_kv_seqlen together with the present outputs."""
+    q, k, v = (random((1, 1, 3, 4), seed=seed) for seed in range(3))
+    results = []
+    for opset in 24, 25:
+        layer = call("Attention", opset, q, k, v, None, None, None, np.int64([2]), outputs=4)
+        layer.model.graph.node[0].output[1:3] = ["", ""]
+        del layer.model.graph.output[1:3]
+        results.append(layer.run())
+    assert_same(*results)

@@ -52,6 +52,14 @@ def test_an_empty_sum_leaves_the_bias(node) -> None:
     assert_same(node.run(**empty, b_scale=ones(3, 1, 4), bias=ones(4)), [ones(3, 2, 4)])
 
 
+@pytest.mark.parametrize("bias", [None, np.int32([1, 2, 3, 4])])
+def test_qgemm_with_an_empty_sum(bias) -> None:
+    empty = {"a": ones(2, 0, dtype="uint8"), "b": ones(0, 4, dtype="uint8"), "c": bias}
+    expected = np.zeros((2, 4)) + (0 if bias is None else bias)
+    assert_same(GEMM.run(**empty, y_zero_point=np.uint8(9)), [np.uint8(expected + 9)])
+    assert_same(GEMM.run(**empty, y_scale=None, y_zero_point=None), [np.float32(expected)])
+
+
 def test_bnb4_without_transposing() -> None:
     assert_same(BNB4.run(a=np.eye(4, dtype="float32"), transB=0), [BNB4.run()[0].T])
 

@@ -60,7 +60,7 @@ def _bias(n: Draft, batch: int, heads: int, tokens: int, total: int, *, hides: b
 def _leave_hidden_rows_open(n: Draft, mask: Any, heads: int, width: int) -> None:
     bias = n.inputs.get(n.position("attention_bias")) if n.has("attention_bias") else None
     if bias is not None:
-        hidden = np.isneginf(mask + bias.astype(float) + np.zeros((heads, 1, 1))).all(-1)
+        hidden = (mask + bias.astype(float) + np.zeros((heads, 1, 1)) <= -9000).all(-1)
         n.undefined(hidden.swapaxes(1, 2).repeat(width, 2), reason="a query that may see no key", output=0)
 
 

@@ -10,6 +10,7 @@ from . import EXEMPT, recipe
 from .contrib_common import contrib, fast_gelu, floats, gelu, normalized, or_zero, perhaps, sigmoid
 
 EXEMPT["com.microsoft::SparseToDenseMatMul"] = "Its input is a sparse tensor. See test_sparse_matmul.py."
+_GELU_OVERFLOWS = known_fault("com.microsoft::FastGelu", "A double above half of the largest gives infinity.")
 _EARLY_BFLOAT16 = known_fault(
     "SimplifiedLayerNormalization",
     "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
@@ -23,6 +24,8 @@ def gelus(n: Draft) -> None:
     x = n.input(0, n.shape(int(biased)))
     if biased:
         floats(n, 1, x.shape[-1])
+    if n.op == "FastGelu" and x.dtype == "float64" and (np.isfinite(x) & (x > np.finfo(float).max / 2)).any():
+        n.known(_GELU_OVERFLOWS)
     alpha = float(np.float32(n.maybe("alpha", 1.702, 1.0, -0.5, 30.0)))
     function = {"FastGelu": fast_gelu, "QuickGelu": lambda x: x * sigmoid(alpha * x)}.get(n.op, gelu)
     n.expect(lambda x, bias=None: function(x + or_zero(bias)))

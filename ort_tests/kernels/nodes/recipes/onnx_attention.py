@@ -3,12 +3,7 @@
 import numpy as np
 
 from ..draft import Draft
-from ..faults import known_fault
 from . import recipe
-
-_SCORES_REFUSED = known_fault(
-    "Attention", "From opset 25, a node with `nonpad_kv_seqlen` does not load if it asks for `qk_matmul_output`."
-)
 
 
 def _mask(n: Draft, shape: tuple[int, ...], shortest: int) -> None:
@@ -40,13 +35,13 @@ def attention(n: Draft) -> None:
         n.input("past_value", (batch, kv_heads, past, value_size), -1, 1)
     elif n.wants("nonpad_kv_seqlen"):
         shortest = max(1, int(n.input("nonpad_kv_seqlen", [batch], 0, keys).max()))
-        if n.version >= 25 and n.outputs[3]:
-            n.known(_SCORES_REFUSED)
     n.outputs[1:3] = [past is not None] * 2
     if n.wants("attn_mask"):
         total = keys + (past or 0)
         _mask(n, (batch, kv_heads * group, queries, total), shortest if n.version > 23 else total)
     causal = n.maybe("is_causal", 0, 1)
+    if causal and 3 in n.inputs and n.inputs[3].shape[-2] < queries:
+        n.expect(None, "onnx.reference makes a mask causal before it broadcasts it over the queries")
     n.maybe("left_window_size", -1, 0, 2)
     n.maybe("right_window_size", -1, 0, 0 if causal else 2)
     mode, cap = n.maybe("qk_matmul_output_mode", 0, 1, 2, 3), n.maybe("softcap", 0.0, 0.5)
