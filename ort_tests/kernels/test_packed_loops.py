@@ -12,8 +12,8 @@ from support.sessions import assert_same, run
 @pytest.mark.parametrize(("kind", "opset"), [("uint4", 21), ("int4", 21), ("uint2", 25)])
 def test_loop_collects_packed_elements(kind: str, opset: int, width: int) -> None:
     graph = f"""g (float[3,{width}] x, int64 turns) => (float[3,{width}] rows, float[3,{width}] y) {{
-        rows, packed = Loop(turns, "") <body = body (int64 turn, bool going) => (bool again, float[W] row, {kind}[W] q) {{
-            again = Identity(going)
+        rows, packed = Loop(turns, "") <body = b (int64 turn, bool go) => (bool again, float[W] row, {kind}[W] q) {{
+            again = Identity(go)
             row = Gather(x, turn)
             q = QuantizeLinear<output_dtype = {onnx.TensorProto.DataType.Value(kind.upper())}>(row, one)
         }}>
