@@ -82,6 +82,8 @@ def test_the_past_counts_without_both_presents(outputs) -> None:
 @pytest.mark.parametrize("bias", [None, ones(12)])
 def test_multi_head_attention_without_queries_or_keys(bias) -> None:
     assert_same(MULTI_HEAD.run(query=ones(2, 0, 4), bias=bias), [ones(2, 0, 4)])
+    masked = MULTI_HEAD.run(query=ones(2, 0, 4), bias=bias, mask=np.int32([0, 0]), outputs=(0, 3))
+    assert_same(masked, [ones(2, 0, 4), ones(2, 2, 0, 1)])
     assert_same(MULTI_HEAD.run(key=ones(2, 0, 4), value=ones(2, 0, 4), bias=bias), [0 * ones(2, 1, 4)])
 
 
