@@ -14,7 +14,7 @@ _SOFTPLUS_BODY = known_fault(
     "Softplus",
     "On doubles, Softplus and Mish run by a function body that loses digits below zero and overflows above 709.",
 )
-_GELU_BODY = known_fault("GeGLU", "On doubles, the tanh form of GeGLU has constants that are rounded to float.")
+_GELU_BODY = known_fault("GeGLU", "On doubles, the tanh form of GeGLU and Gelu has float constants.")
 
 
 def _multidirectional(n: Draft) -> None:
@@ -196,7 +196,7 @@ def shrink(n: Draft) -> None:
 def gated(n: Draft) -> None:
     shape = n.shape()
     factors = [n.input(index, shape).astype(np.float64) for index in range(len(n.schema.inputs))]
-    if n.maybe("approximate", "none", "tanh") == "tanh" and n.op == "GeGLU" and n.dtype() == np.float64:
+    if n.maybe("approximate", "none", "tanh") == "tanh" and n.dtype() == np.float64:
         n.known(_GELU_BODY)
     n.maybe("alpha", 1.0, 1.702, 0.0, -2.0)
     with np.errstate(all="ignore"):
