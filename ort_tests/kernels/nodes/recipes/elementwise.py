@@ -196,8 +196,11 @@ def shrink(n: Draft) -> None:
 def gated(n: Draft) -> None:
     shape = n.shape()
     factors = [n.input(index, shape).astype(np.float64) for index in range(len(n.schema.inputs))]
-    if n.maybe("approximate", "none", "tanh") == "tanh" and n.dtype() == np.float64:
+    tanh = n.maybe("approximate", "none", "tanh") == "tanh"
+    if tanh and n.dtype() == np.float64:
         n.known(_GELU_BODY)
+    elif not tanh and n.has("approximate"):
+        n.expect(lambda x, b=1: x / 2 * (1 + _erf(x / 2**0.5)) * b, "onnx.reference rounds its Erf to float.")
     n.maybe("alpha", 1.0, 1.702, 0.0, -2.0)
     with np.errstate(all="ignore"):
         n.within(magnitude=np.abs(np.prod(factors, 0)) / 2)  # The gate is 1/2 plus an odd function.
