@@ -6,10 +6,10 @@ import sys
 import time
 from pathlib import Path
 
+from ortpatch.audit.judge import checking_runner
 from ortpatch.errors import InputError, OrtpatchError
 from ortpatch.progress import Progress, say
 from ortpatch.runtime import peers
-from ortpatch.runtime.runner import Runner
 
 from .campaign import MOST_SKIPPED, Campaign
 from .patterns import PATTERNS
@@ -59,7 +59,7 @@ def main() -> int:
     arguments = _arguments()
     start = time.monotonic()
     try:
-        with Runner(arguments.python or peers.ours(), timeout=20) as runner:
+        with checking_runner(arguments.python or peers.ours(), timeout=20) as runner:
             campaign = Campaign(runner)
             _search(campaign, arguments)
     except OrtpatchError as error:
@@ -72,8 +72,12 @@ def main() -> int:
         f"{compared} graphs compared and {skipped} skipped in {time.monotonic() - start:.0f} s; "
         f"{len(campaign.findings)} kinds of failure" + (f", saved in {arguments.output}" if campaign.findings else "")
     )
+    for fault, count in campaign.known.most_common():
+        print(f"{count} with a known fault: {fault}")
+    for reason, count in campaign.skipped.most_common():
+        print(f"{count} skipped: {reason}")
     if too_many := skipped > MOST_SKIPPED * (compared + skipped):
-        print(f"too many graphs do not run even unoptimized: {dict(campaign.skipped.most_common(5))}")
+        print("too many graphs are skipped")
     return int(bool(campaign.findings) or too_many)
 
 

@@ -41,14 +41,14 @@ class Builder(Choices):
         self.graph = onnx.GraphProto(name="generated")
         self.feeds: dict[str, Array] = {}
         self.outputs: list[str] = []
-        self.quantum = 0.0  # The step of a quantization that may round the other way.
-        self.rounding = 0.0  # The relative error that the pattern's rewrite is entitled to.
-        self.infinite = False  # Inputs are infinite on purpose, so results that are not finite count too.
+        self.quantum = 0.0  # The step of a quantization that the rewrite does in another way, by design.
         self.exact = False  # The pattern does no arithmetic that a rewrite may round in another way.
         self.rng = np.random.default_rng(self._draw("values")[2])
         self._count = 0
         self._named = self.pick("named nodes", False, True)
         self._symbolic = self.vary("dimensions", "static", "symbolic", "unknown", "partly symbolic")
+        self._special = self.vary("inputs hold", "", "infinities", "NaN", "an outlier")
+        self._large = False
 
     def element(self, *others: str) -> str:
         """Chooses the type of the pattern's tensors: float, or as a twist one of `others`."""
@@ -62,13 +62,15 @@ class Builder(Choices):
         return [dtype for dtype, opset in table.items() if self.opset >= opset]
 
     def can_move(self, dtype: str) -> bool:
-        """Whether Identity, Reshape, If and their like take this type. Before opset 23 few wheels have the kernels."""
-        return dtype not in _NARROW or (self.opset >= 23 and not dtype.startswith("float6"))
+        """Whether Identity, Reshape, If and their like take this type. Before opset 21 some of them do not."""
+        return dtype not in _NARROW or (self.opset >= 21 and not dtype.startswith("float6"))
 
     def size(self, label: str = "size", *, empty: bool = True) -> int:
         # Few sizes, so that they often agree and a mix-up of axes gives wrong values, not an error.
-        odd = self.vary(label, "", "one", *(["empty"] if empty else []), weight=0.5)
-        return {"": self.pick(f"{label} of", 2, 3, 3, 4), "one": 1, "empty": 0}[odd]
+        form = self.vary(label, "", "one", "odd", *["empty"] * empty, *["large"] * (not self._large), weight=0.8)
+        self._large |= form == "large"  # One is enough to reach the kernels' blocks and tails.
+        sizes = {"": [2, 3, 3, 4], "one": [1], "empty": [0], "odd": [5, 7, 9, 17], "large": [64, 67, 131, 257]}
+        return self.pick(f"{label} of", *sizes[form])
 
     def shape(self, *ranks: int, odd: Sequence[int] = (), empty: bool = True) -> list[int]:
         rank = self.vary("rank", self.pick("rank of", *ranks), *odd)
@@ -134,13 +136,18 @@ class Builder(Choices):
         return names
 
     def input(self, shape: Shape, dtype: str | None = None, *, positive: bool = False) -> str:
-        return self.given(self.values(shape, dtype, positive=positive))
+        values = self.values(shape, dtype, positive=positive)
+        if self._special and values.size and values.dtype.kind == "f" and values.dtype.itemsize > 1:
+            special = {"infinities": [np.inf, -np.inf], "NaN": [np.nan], "an outlier": [4**values.dtype.itemsize]}
+            for value in special[self._special][: 1 if positive else 2]:
+                if self.pick("special", True, True, False):
+                    values.flat[self.pick("special place", *range(min(values.size, 64)))] = value
+        return self.given(values)
 
     def unbounded(self, shape: Shape) -> str:
         """An input for operators that saturate or work on single elements. As a twist, it holds infinities."""
         values = self.values(shape)
         if self.twist("infinite input", 2):
-            self.infinite = True
             values.flat[::3] = np.inf
             values.flat[1::4] = -np.inf
         return self.given(values)

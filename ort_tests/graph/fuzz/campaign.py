@@ -14,13 +14,16 @@ from onnx import helper, numpy_helper
 from ortpatch.audit.graphs import all_tensors
 from ortpatch.catalog.opsets import newest_loaded
 from ortpatch.files import write_atomically
+from ortpatch.runtime import history
 from ortpatch.runtime.child import narrow
 from ortpatch.runtime.runner import Options, Runner
 
+from .known import known_fault
 from .oracle import Verdict, judge, simplify
 from .recipes import Recipe, build, recipes
 
 MOST_SKIPPED = 0.1  # A search that skips more says little.
+_GRAPHS_PER_CHILD = 1000  # So few that the history of a crash has them all.
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Finding:
         model = build(self.recipe).model
         _spell_out(model)
         notes = [str(self), " ".join(self.verdict.detail.split()), repr(self.recipe)]
+        notes += [f"that process had run {label}" for label in history.labels(self.verdict.history)[-20:]]
         return "".join(f"# {note}\n" for note in notes) + onnx.printer.to_text(model) + "\n"
 
     def save(self, folder: Path) -> Path:
@@ -48,6 +52,8 @@ class Finding:
         write_atomically(path.with_suffix(".onnx"), build(self.recipe).model.SerializeToString())
         feeds = {name: narrow.widened(value) for name, value in build(self.recipe).feeds.items()}
         np.savez(path.with_suffix(".npz"), **feeds)  # type: ignore[arg-type]
+        if self.verdict.history:
+            history.save(self.verdict.history, path.with_suffix(".history"))
         return path
 
 
@@ -62,7 +68,8 @@ def _spell_out(model: onnx.ModelProto) -> None:
 class Campaign:
     runner: Runner
     compared: Counter[str] = field(default_factory=Counter)  # By pattern.
-    skipped: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)  # By reason.
+    known: Counter[str] = field(default_factory=Counter)  # By fault.
     findings: dict[str, Finding] = field(default_factory=dict)
     _seen: set[Recipe] = field(default_factory=set)
 
@@ -89,9 +96,19 @@ class Campaign:
         attempt()
 
     def _try(self, recipe: Recipe) -> None:
+        if len(self._seen) % _GRAPHS_PER_CHILD == 0:
+            self.runner.close()
         verdict = judge(self.runner, recipe)
-        (self.skipped if verdict.skipped else self.compared)[recipe.pattern] += 1
+        if verdict.skipped:
+            self.skipped[verdict.skipped] += 1
+        else:
+            self.compared[recipe.pattern] += 1
         if verdict.symptom:
             recipe, verdict = simplify(self.runner, recipe, verdict)
-            finding = Finding(recipe, verdict, tuple(sorted(set(build(recipe).twists.values()))))
+            sample = build(recipe)
+            if fault := known_fault(sample, verdict):
+                self.known[fault] += 1
+                return
+            twists = [f"seed {recipe.seed}"] if verdict.history else sample.twists.values()
+            finding = Finding(recipe, verdict, tuple(sorted(set(twists))))
             self.findings.setdefault(str(finding), finding).count += 1

@@ -29,7 +29,12 @@ def conv_affine(g: Builder) -> str:
             y = batch_norm(g, y, channels)
         else:
             full = [1, channels, *[1] * spatial]
-            y = g.op(op, y, g.weight(g.broadcast("operand", full[g.pick("batch axis", 0, 1) :], full)))
+            sizes = g.broadcast("operand", full[g.pick("batch axis", 0, 1) :], full)
+            if widens := sizes[-1:] == [3]:  # Only a single channel can be widened.
+                sizes = [3 if channels == 1 else channels, *[1] * spatial]
+            y = g.op(op, y, g.weight(sizes))
+            if widens or len(sizes) > len(full):  # The next step would find other channels.
+                break
     return y
 
 
@@ -79,7 +84,7 @@ def padded_window(g: Builder) -> str:
     axes = g.opset >= 18 and g.twist("axes")
     x = g.op(
         "Pad",
-        g.input([1, 2, *[5] * spatial], source),
+        g.input([1, 2, *[7 if -1 in before + after else 5] * spatial], source),
         g.integers(before[:0:-1] + after[:0:-1] if axes else before + after),
         None if value is None else g.constant(value, source, other=2),
         *([g.integers(range(spatial + 1, 0, -1))] if axes else []),
@@ -90,6 +95,6 @@ def padded_window(g: Builder) -> str:
     if op != "Conv":
         return pool(g, op, x, spatial)
     if g.twist("pads the weight"):
-        return g.op(op, g.input([1, channels, *[12] * spatial]), x)
+        return g.op(op, g.input([1, channels, *[14] * spatial]), x)
     kernel = [g.pick("kernel", 1, 2, 3) for _ in range(spatial)]
     return g.op(op, x, g.weight([2, channels, *kernel]), **window(g, kernel))

@@ -98,7 +98,7 @@ def repeated_node(g: Builder) -> list[str]:
         elif op in ("LeakyRelu", "Swish"):
             results.append(g.op(op, x, alpha=0.5 if odd else None))
         elif op == "Add":
-            results.append(g.op(op, x, g.constant([[[1]]] if odd else 1, other=2)))
+            results.append(g.op(op, x, g.constant([[[1]]] if odd else 1, other=[[[2]]] if odd else 2)))
         elif op == "Clip":
             results.append(g.op(op, x, *[g.constant(1), None][:: -1 if odd else 1]))
         elif op == "ConstantOfShape":
@@ -139,6 +139,7 @@ def constant_subgraph(g: Builder) -> list[str]:
 @pattern(reference=True, share=2)
 def cast_chain(g: Builder) -> list[str]:
     """For RemoveDuplicateCastTransformer, which cannot be turned off."""
+    g.exact = True
     types = "float", "float16", "double", "int64", "int32", "int16", "int8", "uint8", "uint32", "bool"
     chain = [g.pick("type", *types) for _ in range(g.pick("length", 3, 3, 4))]
     # Only values whose conversion is defined: a float must fit the integer that it becomes.
@@ -156,7 +157,7 @@ def cast_chain(g: Builder) -> list[str]:
 @pattern(reference=True, since=23, share=2)
 def narrow_cast_chain(g: Builder) -> str:
     """The same through the narrow floats, where `saturate` and `round_mode` count."""
-    g.exact = g.infinite = True
+    g.exact = True
     narrow = g.types(NARROW_FLOATS | {"float8e8m0": 24})
     chain = [g.pick("wide", "float", "float16", "bfloat16") for _ in range(g.pick("wide steps", 1, 2))]
     chain += [g.pick("narrow", *narrow), *g.pick("then", [], ["float"], ["float16"], [g.pick("second", *narrow)])]

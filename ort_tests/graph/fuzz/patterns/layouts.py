@@ -8,14 +8,14 @@ from .registry import pattern
 _POOLS = "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"
 
 
-def _conv(g: Builder, x: str, channels: int, filters: int) -> str:
+def _conv(g: Builder, x: str, channels: int, filters: int, small: bool) -> str:
     kernel = [g.pick("kernel", 1, 1, 2, 3) for _ in range(2)]
     group = g.pick("depthwise", 1, 1, channels) if channels == filters else 1
     if group == 1 and channels % 2 == filters % 2 == 0:
         group = g.vary("two groups", 1, 2)
     w = g.values([filters, channels // group, *kernel]) / 8
     bias = g.weight([filters]) if g.pick("bias", True, False) else None
-    return g.op("Conv", x, g.constant(w, other=-w), bias, group=group, **window(g, kernel))
+    return g.op("Conv", x, g.constant(w, other=-w), bias, group=group, **window(g, kernel, small=small))
 
 
 def _image(g: Builder, shape: list[int]) -> str:
@@ -32,11 +32,13 @@ def _pointwise(g: Builder, x: str, channels: int, filters: int) -> str:
 def blocked_chain(g: Builder) -> str:
     g.element("float16")
     channels = g.vary("channels", 16, 3, 8, 20, 32)
-    shape = [g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.3), channels, 6, g.pick("width", 5, 6)]
+    width = g.vary("wide", g.pick("width", 5, 6), 17, 67)
+    shape = [g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.3), channels, 6, width]
     x = _image(g, shape)
     if g.pick("starts with Conv", True, True, False):
         filters = g.vary("filters", 16, 3, 8, 20, 32)
         x, channels = _pointwise(g, x, channels, filters), filters
+    small = False
     for index in range(g.pick("steps", 1, 2)):
         step = g.pick("step", "Conv", "activation", "BatchNormalization", *_POOLS, *["Resize"] * (2 - 2 * index))
         step = g.vary("newer step", step, *g.since(23, "RMSNormalization"), *g.since(28, "SwiGLU"))
@@ -45,7 +47,7 @@ def blocked_chain(g: Builder) -> str:
         elif step == "SwiGLU":
             x = g.op(step, x, _pointwise(g, x, channels, channels), alpha=g.pick("alpha", None, 0.5))
         elif step == "Conv":
-            x = _conv(g, x, channels, channels)
+            x = _conv(g, x, channels, channels, small)
         elif step == "activation":
             x = activation(g, x)
         elif step == "BatchNormalization":
@@ -53,7 +55,8 @@ def blocked_chain(g: Builder) -> str:
         elif step == "Resize":
             x = resize(g, x, [shape[0], channels, *shape[2:]])
         else:
-            x = pool(g, step, x)
+            x = pool(g, step, x, small=small)
+        small = step in ("Conv", "Resize", *_POOLS)
     return g.op("Transpose", x, perm=[0, 2, 3, 1]) if g.pick("ends channels last", False, False, True) else x
 
 
@@ -109,13 +112,15 @@ def channels_last(g: Builder) -> str:
     if step == "Resize":
         g.quantum = 0.125
         return resize(g, x, shape) if spatial == 2 else x
-    real, result = g.op("DequantizeLinear", x, scale, zero), Quantization(g, dtype, inexact=True)
+    real, result = g.op("DequantizeLinear", x, scale, zero), Quantization(g, dtype)
+    rank = len(shape)
     if step in ("Add", "Concat"):
         other = shape if step == "Concat" else g.broadcast("operand", shape, shape)
+        rank = max(rank, len(other))
         term = g.op("DequantizeLinear", g.pick("term from", g.input, g.weight)(other, dtype), scale, zero)
         real = g.op(step, real, term, axis=g.pick("axis", 1, -1) if step == "Concat" else None)
     elif step in _POOLS:
         real = pool(g, step, real, spatial)
     else:
         real = g.op(step, real, axis=g.pick("axis", None, 1) if step == "Softmax" else None)
-    return g.op("Transpose", result.finish(real), perm=[0, *range(2, spatial + 2), 1])
+    return g.op("Transpose", result.finish(real), perm=[0, *range(2, rank), 1])

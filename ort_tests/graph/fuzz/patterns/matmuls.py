@@ -66,8 +66,7 @@ def gemm_activation(g: Builder) -> str:
 
 def _operand_shapes(g: Builder, *batches: int) -> tuple[list[int], list[int], list[int]]:
     """Those of a MatMul's operands and of its result."""
-    # With an empty inner axis, even the unoptimized kernels leave their result unwritten.
-    batch, m, k, n = g.shape(*batches), g.size(), g.size(empty=False), g.size()
+    batch, m, k, n = g.shape(*batches), g.size(), g.size(), g.size()
     a = [k] if g.twist("vector on the left") else [*batch, m, k]
     b = {"": [k, n], "vector": [k], "batched": [*batch, k, n]}[g.vary("right", "", "vector", "batched", weight=2)]
     return a, b, list((np.zeros(a) @ np.zeros(b)).shape)
@@ -103,13 +102,15 @@ def matmul_batch_norm(g: Builder) -> str:
 def matmul_scale(g: Builder) -> str:
     g.element("float16", "double", "int32")
 
-    def scaled(x: str, shape: Shape) -> str:
+    def scaled(x: str, shape: Shape, *, stays_vector: bool = False) -> str:
         op = g.pick("scaling", "", "Mul", "Div")
+        if op and stays_vector:
+            return g.op(op, x, g.constant(g.pick("scale form", 4, [4])))
         return g.op(op, x, g.scalar("scale", 4, -2, *([0] if op == "Mul" else []), like=shape)) if op else x
 
     a, b, shape = _operand_shapes(g, 0, 1)
     left = scaled(g.input(a), a)
-    right = left if a == b and g.twist("same operands", 6) else scaled(g.input(b), b)
+    right = left if a == b and g.twist("same operands", 6) else scaled(g.input(b), b, stays_vector=len(b) == 1)
     y = scaled(g.op("MatMul", left, right), shape)
     return g.op("MatMul", y, g.input([shape[-1], 2])) if shape and g.twist("second MatMul") else y
 

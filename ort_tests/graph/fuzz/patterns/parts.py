@@ -33,11 +33,9 @@ def activation(g: Builder, x: str, *more: str) -> str:
 def batch_norm(g: Builder, x: str, channels: int) -> str:
     mixed = g.opset >= 15 and g.dtype == "float16" and g.twist("float statistics")
     dtype = "float" if mixed else None
-    if g.opset >= 14 and g.twist("training mode"):
-        # Nothing else may read these: the kernel updates the mean and the variance in place.
-        own = [g.initializer(g.values([channels], dtype, positive=True)) for _ in range(4)]
-        return g.ops("BatchNormalization", x, *own, outputs=3, epsilon=0.5, training_mode=1)[0]
     statistics = [g.weight([channels], dtype, positive=index == 3) for index in range(4)]
+    if g.opset >= 14 and g.twist("training mode"):
+        return g.ops("BatchNormalization", x, *statistics, outputs=3, epsilon=0.5, training_mode=1)[0]
     epsilon = g.pick("epsilon", None, 0.5)
     return g.op("BatchNormalization", x, *statistics, epsilon=epsilon)
 
@@ -49,26 +47,31 @@ def gemm_operand(g: Builder, matrix: list[int], m: int, k: int) -> tuple[list[in
     return {"": (matrix, [m]), "vector": ([k], []), "batched": ([batch, *matrix], [batch, m])}[form]
 
 
-def window(g: Builder, kernel: Shape, *, dilations: bool = True) -> dict[str, Any]:
-    """Attributes of a convolution or a pool. Unless twisted, it keeps the size of its input."""
+def window(g: Builder, kernel: Shape, *, dilations: bool = True, small: bool = False) -> dict[str, Any]:
+    """Attributes of a convolution or a pool. Unless twisted, it keeps the size of its input.
+
+    A `small` input may be narrower than the kernel, so that only padding makes the node valid.
+    """
     same = [(size - 1) // 2 for size in kernel] + [size // 2 for size in kernel]
-    padding = g.vary("padding", "same", "none", "uneven", "SAME_UPPER", "SAME_LOWER", "VALID", weight=2)
+    padding = g.vary(
+        "padding", "same", "SAME_UPPER", "SAME_LOWER", *["none", "uneven", "VALID"] * (not small), weight=2
+    )
     uneven = [g.pick("pad", *range(size)) for size in [*kernel, *kernel]]
     attributes: dict[str, Any] = {"pads": {"same": same, "uneven": uneven}.get(padding)}
     if padding.isupper():
         attributes["auto_pad"] = padding
     if g.twist("strides", 2):
         attributes["strides"] = [g.pick("stride", 1, 2, 2, 3) for _ in kernel]
-    if dilations and not padding.startswith("SAME") and g.twist("dilations"):
+    if dilations and (padding.startswith("SAME") or not small) and g.twist("dilations"):
         attributes["dilations"] = [g.pick("dilation", 1, 2) for _ in kernel]
     return attributes
 
 
-def pool(g: Builder, op: str, x: str, spatial: int = 2, **options: Any) -> str:
+def pool(g: Builder, op: str, x: str, spatial: int = 2, *, small: bool = False, **options: Any) -> str:
     if op.startswith("Global"):
         return g.op(op, x, **options)
     kernel = [g.pick("pool kernel", 1, 2, 2, 3, 3) for _ in range(spatial)]
-    attributes = window(g, kernel, dilations=op == "MaxPool" or g.opset >= 19)
+    attributes = window(g, kernel, dilations=op == "MaxPool" or g.opset >= 19, small=small)
     attributes |= {"kernel_shape": kernel, "ceil_mode": g.vary("ceil_mode", None, 1, weight=2)}
     if op == "AveragePool":
         return g.op(op, x, count_include_pad=g.pick("count_include_pad", None, 0, 1), **attributes, **options)
@@ -103,7 +106,7 @@ def resize(g: Builder, x: str, shape: Shape, spatial: Shape = (2, 3)) -> str:
         return g.op("Resize", x, roi, g.constant(factors, "float"), None, **attributes)
     if len(axes) == 2:
         attributes["keep_aspect_ratio_policy"] = g.vary("aspect", None, "not_larger", "not_smaller", weight=3)
-    sizes = [max(1, int(shape[axis] * factor)) for axis, factor in zip(axes, factors, strict=True)]
+    sizes = [shape[axis] and max(1, int(shape[axis] * factor)) for axis, factor in zip(axes, factors, strict=True)]
     return g.op("Resize", x, roi, None, g.integers(sizes), **attributes)
 
 

@@ -24,7 +24,7 @@ def _finish(g: Builder, y: str, dtype: str, shape: Shape = (), scale: float = 0.
     zero = limits(dtype)[0] if clamp and g.pick("redundant", True, False) else None
     if clamp:
         y = g.op("Relu", y) if clamp == "Relu" else clip(g, y, 0, 255 * scale)
-    return Quantization(g, dtype, shape, scale=scale, zero=zero, inexact=True).finish(y)
+    return Quantization(g, dtype, shape, scale=scale, zero=zero).finish(y)
 
 
 @pattern("ClipQuantFusion", "ReluQuantFusion", share=2)
@@ -95,8 +95,6 @@ def quantized_move(g: Builder) -> list[str]:
         sizes = g.pick("sizes", [], [g.integers([1, 3])])
         count = 2 if g.opset >= 18 and not any(sizes) else None
         return [second.finish(y) for y in g.ops(op, x, *sizes, outputs=2, axis=1, num_outputs=count)]
-    if op == "Resize":
-        g.quantum = 0.25
     return [second.finish(_move(g, x, shape, op))]
 
 
@@ -174,9 +172,10 @@ def quantized_join(g: Builder) -> str:
     if op == "Concat":
         others = [a if g.twist("same operands") else operand(shape) for _ in range(g.pick("others", 0, 1, 2))]
         return _finish(g, g.op(op, a, *others, axis=g.pick("axis", 0, -1)), dtype)
-    b = a if g.twist("same operands") else operand(g.broadcast("operand", shape, shape))
-    condition = [g.input(g.broadcast("condition", shape, shape), "bool")] if op == "Where" else []
-    return _finish(g, g.op(op, *condition, a, b), dtype, shape)
+    sizes = shape if (same := g.twist("same operands")) else g.broadcast("operand", shape, shape)
+    mask = g.broadcast("condition", shape, shape) if op == "Where" else []
+    b, condition = a if same else operand(sizes), [g.input(mask, "bool")] if op == "Where" else []
+    return _finish(g, g.op(op, *condition, a, b), dtype, np.broadcast_shapes(*map(tuple, (shape, sizes, mask))))
 
 
 def _linear_operands(g: Builder, dtype: str, a: Shape, b: Shape, axis: int, biased: bool) -> list[str | None]:
@@ -184,7 +183,8 @@ def _linear_operands(g: Builder, dtype: str, a: Shape, b: Shape, axis: int, bias
     x = Quantization(g, g.vary("int32 input", dtype, "int32", weight=0.3), a)
     # Weights near zero: without VNNI, the products of uint8 and large int8 values saturate.
     weight_type = g.vary("int32 weight", quantized_type(g, g.pick("weight type", dtype, "int8")), "int32", weight=0.3)
-    w = Quantization(g, weight_type, b, zero=g.pick("weight zero", 0, 3), axis=g.pick("per channel", None, axis))
+    zero = 0 if weight_type == "int32" else g.pick("weight zero", 0, 3)  # ONNX allows int32 no other.
+    w = Quantization(g, weight_type, b, zero=zero, axis=g.pick("per channel", None, axis))
     operands: list[str | None] = [x.input(a), g.vary("weight at run time", w.weight, w.input)(b)]
     if not biased:
         return [*operands, None]
@@ -226,7 +226,7 @@ def quantized_gemm(g: Builder) -> str:
 
 @pattern(_SELECTORS, share=3)
 def quantized_matmul(g: Builder) -> str:
-    dtype, batch, m, k, n = _start(g), g.shape(0, 1), g.size(), g.size(empty=False), g.size()
+    dtype, batch, m, k, n = _start(g), g.shape(0, 1), g.size(), g.size(), g.size()
     a = [k] if g.twist("vector on the left") else [*batch, m, k]
     b = {"": [k, n], "vector": [k], "batched": [*batch, k, n]}[g.vary("right", "", "vector", "batched", weight=2)]
     y = g.op("MatMul", *_linear_operands(g, dtype, a, b, len(b) - 1, False)[:2])

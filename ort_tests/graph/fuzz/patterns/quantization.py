@@ -23,10 +23,7 @@ def limits(dtype: str) -> tuple[int, int]:
 
 
 class Quantization:
-    """Per tensor unless there is a `shape`. Scales are powers of two, so that most results are exact.
-
-    `inexact` is for the result of arithmetic, which an integer kernel may round to the next step.
-    """
+    """Per tensor unless there is a `shape`. Scales are powers of two, so that most results are exact."""
 
     def __init__(
         self,
@@ -37,7 +34,6 @@ class Quantization:
         scale: float | Array = 0.125,
         zero: int | None = None,
         axis: int | None = None,
-        inexact: bool = False,
     ) -> None:
         self._g = g
         self.dtype = dtype
@@ -57,8 +53,6 @@ class Quantization:
             self.zero = 0
         else:
             self._zero = g.constant(np.full(self.scales.shape, self.zero), dtype)
-        if inexact:
-            g.quantum = max(g.quantum, float(np.abs(self.scales).max(initial=0)))
 
     def _spread(self, shape: Shape, axis: int | None) -> None:
         g = self._g

@@ -14,32 +14,44 @@ def _allowzero(g: Builder, shape: list[int]) -> int | None:
 
 @pattern("ReshapeFusion", share=2)
 def computed_shape(g: Builder) -> str:
-    """Keeps the leading sizes, read from a Shape, and splits the last."""
-    # The pass is known to fail on a tensor that is empty only at run time; see docs/faults.md.
-    shape = [*g.shape(1, 2, empty=False), 6]
-    x = (
-        g.feed(g.values(shape), [*"ab"[: len(shape) - 1], 6])
-        if g.pick("symbolic", True, True, False)
-        else g.input(shape)
-    )
+    """Keeps the leading sizes, read from a Shape, and splits the last or merges it with the one before."""
+    shape = [*g.shape(1, 2), 6]
+    if g.twist("empty batch", 2):
+        shape[0] = 0
+    symbolic = g.pick("symbolic", True, True, False)
+    x = g.feed(g.values(shape), [*"ab"[: len(shape) - 1], 6]) if symbolic else g.input(shape)
     source = g.input(shape) if g.twist("Shape of another input") else x
     start = g.vary("Shape start", 0, *g.since(15, 1))
     sizes = g.op("Shape", source, start=start or None)
-    pieces = []
-    for axis in g.vary("reordered", range(len(shape) - 1), range(len(shape) - 2, -1, -1), weight=2):
+
+    def read(axis: int) -> str:
         if axis < start:
-            pieces.append(g.integers([shape[axis]]))
-        elif g.twist("sliced"):
-            pieces.append(g.op("Slice", sizes, g.integers([axis - start]), g.integers([axis - start + 1])))
-        else:
-            index = g.constant(g.vary("negative index", axis - start, axis - len(shape)), "int64")
-            size = g.op("Gather", sizes, index)
-            size = g.op(op, size, g.integers(1)) if (op := g.vary("arithmetic", "", "Mul", "Div")) else size
-            pieces.append(g.op("Unsqueeze", size, g.integers([0])))
-    pieces += [g.integers([g.vary("inferred size", 2, -1)]), g.integers([3])]
+            return g.integers([shape[axis]])
+        if g.twist("sliced"):
+            return g.op("Slice", sizes, g.integers([axis - start]), g.integers([axis - start + 1]))
+        size = g.op("Gather", sizes, g.constant(g.vary("negative index", axis - start, axis - len(shape)), "int64"))
+        size = g.op(op, size, g.integers(1)) if (op := g.vary("arithmetic", "", "Mul", "Div")) else size
+        return g.op("Unsqueeze", size, g.integers([0]))
+
+    last = len(shape) - 1
+    pieces = [(read(axis), shape[axis]) for axis in g.vary("reordered", range(last), range(last)[::-1], weight=2)]
+    form = g.vary("last size", "", "inferred", "divided", "merged", weight=3)
+    if form == "merged":
+        piece, size = pieces.pop()
+        pieces.append((g.op("Mul", piece, read(last)), size * 6))
+    else:
+        first = g.op("Div", read(last), g.integers([3])) if form == "divided" else None
+        # No model can ask for -1 beside a size of 0.
+        pieces += [(first or g.integers([-1 if form == "inferred" and all(shape) else 2]), 2), (g.integers([3]), 3)]
     if g.twist("constants first"):
         pieces = pieces[-2:] + pieces[:-2]
-    return g.op("Reshape", x, g.op("Concat", *pieces, axis=0), allowzero=_allowzero(g, []))
+    names, target = zip(*pieces, strict=True)
+    # Without allowzero a 0 copies a size, and the result must be empty all the same.
+    copied = [size or (shape[axis] if axis <= last else None) for axis, size in enumerate(target)]
+    fits = None not in copied and (0 in copied) == (0 in shape)
+    if not fits and g.opset < 14:
+        return g.op("Reshape", x, g.op("Shape", x))
+    return g.op("Reshape", x, g.op("Concat", *names, axis=0), allowzero=_allowzero(g, [] if fits else [0]))
 
 
 @pattern("ReshapeFusion")
@@ -55,7 +67,7 @@ def reshape_chain(g: Builder) -> str:
         op = g.pick("op", "Reshape", "Unsqueeze", *(["Squeeze"] if 1 in shape else [])) if index else "Reshape"
         if op == "Reshape":
             target = g.pick("target", shape[::-1], [math.prod(shape)], [1, *shape])
-            copied = bool(shape) and target[:1] == shape[:1] and g.twist("copies a size", 3)
+            copied = bool(shape) and target[:1] == shape[:1] and all(target[1:]) and g.twist("copies a size", 3)
             asked = [0, *target[1:]] if copied else target
             x, shape = g.op(op, x, g.integers(asked), allowzero=None if copied else _allowzero(g, target)), target
         elif op == "Unsqueeze":

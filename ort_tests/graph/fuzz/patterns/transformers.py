@@ -72,13 +72,12 @@ def attention(g: Builder) -> str:
 
     scores = g.op("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1]))
     scores = g.op("Div", scores, g.constant(g.vary("divisor", 2, 1)))
-    kept = g.rng.integers(0, 2, [batch, length])
-    kept[:, 0] = 1
-    mask = g.given(typed(kept, g.pick("mask type", "int64", "int32")))
+    kept = g.rng.integers(0, 2, [g.vary("mask broadcasts", batch, 1), length])
+    soft = g.twist("soft mask")
+    mask = g.given(typed(kept / 2, "float") if soft else typed(kept, g.pick("mask type", "int64", "int32")))
     for axis in (1, g.vary("masks queries", 2, 3)):
         mask = g.op("Unsqueeze", mask, g.integers([axis]))
     penalty = g.op("Mul", g.op("Sub", g.constant(1), g.cast(mask, "float")), g.constant(g.vary("penalty", -10000, -1)))
-    g.rounding = 1e-2  # Scores lose their low bits beside the penalty.
     weights = g.op("Softmax", g.op("Add", scores, penalty), axis=g.vary("Softmax axis", g.pick("last axis", 3, -1), 2))
     mixed = g.op("Transpose", g.op("MatMul", weights, heads([0, 2, 1, 3])), perm=[0, 2, 1, 3])
     mixed = g.op("Reshape", mixed, g.integers([0, 0, _HIDDEN]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..builder import NARROW_FLOATS, NARROW_INTEGERS, Builder, typed
 from .parts import clip, pool, resize, transposed
-from .quantization import Quantization, quantized_type
+from .quantization import Quantization, limits, quantized_type
 from .registry import pattern
 
 _PASS = "TransposeOptimizer"
@@ -74,14 +74,9 @@ def transposed_axis(g: Builder) -> str:
             idle = g.vary("noop_with_empty_axes", None, *g.since(13 if op == "ReduceSum" else 18, 1), weight=2)
             y = g.reduce(op, x, axes, keepdims=keepdims, noop_with_empty_axes=idle)
             return y, rank if keepdims != 0 or (idle and not axes) else rank - len(axes or shape)
-        if op.startswith("Arg") and all(shape):  # An empty axis has no largest element.
-            y = g.op(
-                op,
-                x,
-                axis=g.pick("default axis", axis, None),
-                keepdims=keepdims,
-                select_last_index=g.pick("last", None, 1),
-            )
+        if op.startswith("Arg") and shape[index]:  # An empty axis has no largest element.
+            given = g.pick("default axis", axis, None) if shape[0] else axis
+            y = g.op(op, x, axis=given, keepdims=keepdims, select_last_index=g.pick("last", None, 1))
             return y, rank - (keepdims == 0)
         if op == "Concat":
             others = {
@@ -164,9 +159,11 @@ def transposed_quantized(g: Builder) -> str:
             sizes = shape[g.pick("operand rank", *range(len(shape))) :]
             other = parameters(sizes, g.vary("int32", dtype, "int32"))
             return g.op("Add", x, g.pick("operand from", other.weight, other.weight, other.input)(sizes)), len(shape)
-        for index in range(1 if form == "pair" else 2):
-            pair = parameters(shape)
+        pairs = [parameters(shape) for _ in range(1 if form == "pair" else 2)]
+        for index, pair in enumerate(pairs):
             x = pair.dequantize(pair.quantize(g.op("Relu", x) if index or g.pick("Relu", True, False) else x))
+        if pairs[0].zero != pairs[-1].zero == limits(dtype)[0]:  # The Relu goes, and then the pairs become one.
+            g.quantum = 0.25
         return x, len(shape)
 
     if g.pick("between Transposes", True, False):

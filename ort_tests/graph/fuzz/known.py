@@ -1,0 +1,33 @@
+"""The faults that the generator meets and that are left. Each has a strict xfail in test_fuzz_oracle.py."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from onnx import numpy_helper
+
+from ortpatch.models.graphs import all_nodes, all_tensors
+
+from .builder import Array
+from .oracle import Verdict
+from .recipes import Sample
+
+NAN_IN_MAX_POOL = "a NaN reaches a MaxPool"
+INFINITE_WEIGHT = "a Conv weight that is not finite meets the padding"
+
+
+def _finite(values: Iterable[Array]) -> bool:
+    return all(np.isfinite(value).all() for value in values if value.dtype.kind == "f")
+
+
+def known_fault(sample: Sample, verdict: Verdict) -> str:
+    """Which of them this is, if any. The sample must have only the twists that its fault needs."""
+    if not verdict.symptom.endswith(("wrong value", "wrong nan")):
+        return ""
+    nodes = all_nodes(sample.model.graph)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in all_tensors(sample.model)}
+    if not _finite(constants[n.input[1]] for n in nodes if n.op_type == "Conv" and n.input[1] in constants):
+        return INFINITE_WEIGHT
+    # Infinities too, as a Conv makes NaN of them.
+    if any(n.op_type.endswith("MaxPool") for n in nodes) and not _finite([*sample.feeds.values(), *constants.values()]):
+        return NAN_IN_MAX_POOL
+    return ""

@@ -1,0 +1,149 @@
+"""The graph generator's oracle sees the faults that it is there for, and no others."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from sys import executable
+from typing import Any
+
+import numpy as np
+import pytest
+
+from graph.fuzz.campaign import Campaign
+from graph.fuzz.known import INFINITE_WEIGHT, NAN_IN_MAX_POOL, known_fault
+from graph.fuzz.oracle import Verdict, judge_sample
+from graph.fuzz.recipes import Sample
+from ortpatch.runtime.runner import Model, Options, Result, Runner
+from support.cpu import IS_ARM
+from support.dying import DAMAGES, dying_python
+from support.graphs import Array, parse
+
+pytestmark = pytest.mark.native
+
+
+class Faulty(Runner):
+    """Stands for a wheel whose optimizer changes the output y."""
+
+    change: Callable[[Array], Array]
+
+    def run(
+        self,
+        model: Model,
+        feeds: Mapping[str, Any] | None,
+        options: Options | None = None,
+        names: Sequence[str] | None = None,
+    ) -> Result:
+        result = super().run(model, feeds, options, names)
+        if options and options.level == "none":
+            return result
+        return replace(result, outputs={"y": self.change(result.outputs["y"])})
+
+
+@pytest.fixture(scope="module")
+def symptom() -> Any:
+    with Faulty() as runner:
+
+        def judged(sample: Sample, errors: Sequence[float]) -> str:
+            runner.change = lambda y: (y + np.array(errors)).astype(y.dtype)
+            verdict = judge_sample(runner, sample)
+            assert not verdict.skipped
+            return verdict.symptom
+
+        yield judged
+
+
+def added(a: Sequence[float], b: Sequence[float], kind: str = "float", op: str = "Add") -> Sample:
+    model = parse(f"g ({kind}[2] a, {kind}[2] b) => ({kind}[2] y) {{ y = {op}(a, b) }}")
+    dtype = np.float32 if kind == "float" else kind
+    return Sample(model, {"a": np.array(a, dtype), "b": np.array(b, dtype)})
+
+
+@pytest.mark.parametrize(("kind", "large", "step", "error"), [("float", 2**20, 0.25, 1e-7), ("float16", 2048, 4, 2e-4)])
+def test_a_small_wrong_value_shows_beside_a_large_one(
+    symptom: Any, kind: str, large: float, step: float, error: float
+) -> None:
+    sample = added([large, 2**-10], [large, 2**-10], kind)
+    assert symptom(sample, [step, 0]) == ""
+    assert symptom(sample, [0, error]) == "wrong value"
+    assert symptom(sample, [256 * step, 0]) == "wrong value"
+
+
+def test_a_small_value_has_the_rounding_of_its_terms(symptom: Any) -> None:
+    """Both sums are 1."""
+    sample = added([4097, 0.5], [-4096, 0.5])
+    assert symptom(sample, [2**-11, 0]) == ""
+    assert symptom(sample, [0, 2**-11]) == "wrong value"
+
+
+def test_a_selected_value_must_be_exact(symptom: Any) -> None:
+    assert symptom(added([1, 2], [2, 1], op="Max"), [2**-22, 0]) == "wrong value"
+
+
+def test_a_quantized_value_may_take_the_next_step_only_at_a_tie(symptom: Any) -> None:
+    graph = "g (float[2] a) => (uint8[2] y) { s = Add(a, a) y = QuantizeLinear(s, scale) }"
+    sample = Sample(parse(graph, scale=np.float32(1)), {"a": np.array([1.25, 1.125], np.float32)})
+    assert symptom(sample, [1, 0]) == ""
+    assert symptom(sample, [2, 0]) == "wrong value"
+    assert symptom(sample, [0, 1]) == "wrong value"
+
+
+def test_values_that_are_not_finite_are_judged(symptom: Any) -> None:
+    sample = added([np.inf, 1], [1, 1])
+    assert symptom(sample, [0, 0]) == ""
+    assert symptom(sample, [0, 1e-3]) == "wrong value"
+    assert symptom(sample, [np.nan, 0]) == "wrong nan"
+
+
+def test_an_error_without_optimization_is_a_fault() -> None:
+    graph = "g (float[N] a, float[M] b) => (float[?] y) { y = Add(a, b) }"
+    with Runner() as runner:
+        verdict = judge_sample(runner, Sample(parse(graph), {"a": np.ones(2, "f"), "b": np.ones(3, "f")}))
+    assert verdict.symptom == "unoptimized run error"
+
+
+def test_a_crash_without_optimization_is_saved_with_the_models_before_it(tmp_path: Path) -> None:
+    harmful = parse(f"{DAMAGES} (float[2] x) => (float[2] y) {{ y = Abs(x) }}")
+    with Runner(dying_python(executable, tmp_path)) as runner:
+        campaign = Campaign(runner)
+        assert campaign.newest_opset
+        runner.label = "harmful"
+        runner.run(harmful, None)
+        campaign.run("expand", 1, seed=0)
+    (finding,) = campaign.findings.values()
+    path = finding.save(tmp_path)
+    assert finding.verdict.symptom == "crash after other models"
+    assert "had run harmful" in path.read_text()
+    assert harmful.SerializeToString() in [each.read_bytes() for each in path.with_suffix(".history").glob("*.onnx")]
+
+
+def pooled(second: float) -> Sample:
+    graph = "g (float[1,16,2,2] x) => (float[1,16,1,1] y) { y = MaxPool<kernel_shape = [2, 2]>(x) }"
+    return Sample(parse(graph), {"x": np.tile(np.array([[4, second], [2, 1]], np.float32), (1, 16, 1, 1))})
+
+
+def convolved(weight: float) -> Sample:
+    graph = "g (float[1,1,1,1] x) => (float[1,1,1,1] y) { y = Conv<pads = [0, 1, 0, 0]>(x, w) }"
+    return Sample(parse(graph, w=np.array([[[[weight, 1]]]], np.float32)), {"x": np.ones((1, 1, 1, 1), np.float32)})
+
+
+KNOWN = pytest.mark.parametrize(
+    ("fault", "sample", "ordinary"),
+    [(NAN_IN_MAX_POOL, pooled(np.nan), pooled(3)), (INFINITE_WEIGHT, convolved(np.inf), convolved(3))],
+    ids=["NaN in a MaxPool", "infinite Conv weight"],
+)
+
+
+@KNOWN
+@pytest.mark.skipif(IS_ARM, reason="there is no NCHWc layout")
+@pytest.mark.xfail(strict=True, reason="the NCHWc kernels differ from the plain ones")
+def test_a_known_fault_is_gone(fault: str, sample: Sample, ordinary: Sample) -> None:
+    with Runner() as runner:
+        assert not judge_sample(runner, sample).symptom, fault
+
+
+@KNOWN
+def test_a_known_fault_explains_no_other(fault: str, sample: Sample, ordinary: Sample) -> None:
+    assert known_fault(sample, Verdict("wrong value")) == fault
+    assert not known_fault(sample, Verdict("run crash"))
+    assert not known_fault(ordinary, Verdict("wrong value"))
+    assert not known_fault(added([np.nan, 1], [1, 1]), Verdict("wrong value"))
