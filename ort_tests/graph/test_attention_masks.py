@@ -11,7 +11,7 @@ from ortpatch.catalog.fusions.sketch import Example, Sketch, draw
 from support.cpu import has_float16_arithmetic
 from support.graphs import Array, op_counts
 from support.opsets import opsets_and_newest
-from support.sessions import assert_valid
+from support.sessions import assert_valid, run
 
 BLOCKS = {"bert": Bert("none"), "embedded-bert": Bert(), "distilbert": DistilBert("none"), "gpt2": Gpt2()}
 MASKS = {
@@ -96,3 +96,12 @@ def test_layers_share_the_nodes_of_their_mask(dtype: str) -> None:
     example = draw(TwoLayers("none"), 17, dtype)
     counts = op_counts(assert_valid(example.model, example.feeds, tolerance=2e-2))
     assert (counts["Attention"], counts["Sub"]) == (2, 1)
+
+
+@pytest.mark.xfail(strict=True, reason="the fused node takes its batch size from its input alone")
+def test_a_mask_that_gives_the_scores_their_batch() -> None:
+    example = masked("bert", MASKS["left-padding"], 17, -2)
+    name = example.model.graph.input[0].name
+    feeds = {**example.feeds, name: example.feeds[name][:1]}
+    assert len(run(example.model, feeds, level="none")[0]) == 2
+    assert_valid(example.model, feeds, tolerance=1e-4)

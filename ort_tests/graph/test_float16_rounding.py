@@ -80,3 +80,11 @@ def test_other_readers_keep_the_precision_of_float32(level: str) -> None:
 def test_values_that_are_float16_already_are_not_rounded_again() -> None:
     model = parse("g (float16[16] x) => (bool[16] y) { a = Abs (x) y = Less (a, one) }", one=np.float16(1))
     assert measure(model, {"x": X}).kernels["Cast"] == 1
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the value stays in float32")
+@pytest.mark.parametrize("reader", ["y = LayerNormalization (p, k)", "y = ThresholdedRelu (p)"])
+def test_readers_that_still_see_an_unrounded_value(reader: str) -> None:
+    model = after_a_product(reader)
+    with np.errstate(all="ignore"):
+        assert_same(run(model, FEEDS), list(ReferenceEvaluator(model).run(None, FEEDS)))
