@@ -4,6 +4,8 @@ import math
 
 import ml_dtypes
 import numpy as np
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
 from ..draft import Draft
 from ..schemas import dtype_of
@@ -12,6 +14,14 @@ from . import recipe
 
 _NUMERALS = ["0", "7", "-3", "100", "+12"]
 _REALS = ["2.5", "-0.125", "1e-5", "1E8", "INF", "+inf", "-INF", "NaN", "1e400", "1e-400", "5e-324"]
+
+
+def _cast(n: Draft, x: Array) -> Array:
+    node = helper.make_node("Cast", ["x"], ["y"], **n.attributes | {"to": n.element_type("T2")})
+    y = np.array(ReferenceEvaluator(node).run(None, {"x": x})[0])
+    if y.dtype == ml_dtypes.float8_e8m0fnu and not n.attributes.get("saturate", 1):
+        y[x.astype(np.float64) == 0] = np.nan
+    return y
 
 
 @recipe("Cast", "CastLike")
@@ -37,6 +47,9 @@ def cast(n: Draft) -> None:
         return
     else:
         real = x.astype(np.float64)
+        if n.op == "CastLike" or target == ml_dtypes.float8_e8m0fnu:
+            why = "onnx.reference lacks round_mode in CastLike; and without saturation, 0 is NaN as a float8e8m0."
+            n.expect(lambda x, *_: _cast(n, x), why)
     if is_integer(target) and not is_integer(source):
         info = limits(target)
         inside = (real > int(info.min) - 1) & (real < int(info.max) + 1)

@@ -12,6 +12,7 @@ from . import recipe
 from .contrib_common import convolved, floats, or_zero, perhaps, windows
 
 _MANY_AXES = known_fault("GlobalAveragePool", "The global pools refuse an image with more than three spatial axes.")
+_LOWEST = known_fault("MaxPool", "A window that holds only -inf can give the lowest finite float.")
 _OWN = "see the top of this file"
 
 
@@ -231,6 +232,8 @@ def max_pool(n: Draft) -> None:
     n.expect(reference, _OWN)
     has_nan = (inside & (image != image).ravel()[places]).any(-1)
     n.undefined(has_nan | ~inside.any(-1), reason="the specification has no maximum for NaN, nor for padding alone")
+    if np.isneginf(reference(image.astype(np.float64))[0][inside.any(-1)]).any():
+        n.known(_LOWEST)
 
 
 @recipe("AveragePool", "GlobalAveragePool", "LpPool", "GlobalLpPool")

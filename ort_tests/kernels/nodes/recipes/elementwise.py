@@ -204,6 +204,10 @@ def gated(n: Draft) -> None:
     n.maybe("alpha", 1.0, 1.702, 0.0, -2.0)
     with np.errstate(all="ignore"):
         n.within(magnitude=np.abs(np.prod(factors, 0)) / 2)  # The gate is 1/2 plus an odd function.
+    if len(factors) == 2:
+        n.undefined(
+            np.isinf(factors[1]) & (np.abs(factors[0]) > 3), reason="A gate may round to zero beside an infinity."
+        )
 
 
 @recipe("PRelu")

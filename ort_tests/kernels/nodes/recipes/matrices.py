@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft, Shape
+from ..faults import known_fault
 from ..values import Array, is_float, is_integer, limits
 from . import recipe
+
+_UNSIGNED_EMPTY = known_fault("MatMul", "It refuses unsigned integers with an empty inner axis.")
 
 
 def _sum_of_products(n: Draft, function: Callable[..., Any], reason: str) -> None:
@@ -38,6 +41,8 @@ def _operands(n: Draft) -> tuple[Shape, Shape]:
 def matmul(n: Draft) -> None:
     for index, shape in enumerate(_operands(n)):
         n.input(index, shape)
+    if n.dtype().kind == "u" and n.inputs[0].shape[-1] == 0:
+        n.known(_UNSIGNED_EMPTY)
     _sum_of_products(n, lambda a, b, absolute=False: np.matmul(a, b), "The bound needs the product as a function.")
 
 

@@ -17,6 +17,9 @@ _EARLY_BFLOAT16 = known_fault(
     "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
     stock_is_right=True,
 )
+_MIXED_BODY = known_fault(
+    "LayerNormalization", "Before opset 17, with double beside float16, its function body cancels or does not load."
+)
 
 
 def _data(n: Draft, shape: Sequence[int]) -> Array:
@@ -72,6 +75,8 @@ def layer_norm(n: Draft) -> None:
     n.undefined(x.size == 0, reason="ONNX leaves the mean of an empty set undefined.")
     if n.opset < 13 and "bfloat16" in (x.dtype.name, n.dtype(1).name):
         n.known(_EARLY_BFLOAT16)
+    if n.opset < 17 and {x.dtype.name, n.dtype(1).name} == {"float64", "float16"}:
+        n.known(_MIXED_BODY)
     if n.op == "RMSNormalization" and x.dtype == np.float64:
         n.within(ulps=2**33, magnitude=1, output=0)  # The default stash_type is float.
 
@@ -116,6 +121,9 @@ def mean_variance(n: Draft) -> None:
 
     n.expect(reference, "The function body's variance cancels before revision 29.")
     n.within(magnitude=1)
+    if x.dtype == np.float64 and x.size:  # No wider type holds the mean, so its rounding shows.
+        mean, variance = (each.astype(np.float64) for each in _moments(x, axes))
+        n.within(magnitude=1 + np.nan_to_num(np.abs(mean) / (np.sqrt(variance) + epsilon if divides else 1)))
     n.undefined(_beyond_range(x, axes), reason=_OVERFLOW)
     if n.version < 29 and x.dtype == np.float64:
         n.known(_DOUBLE_BODY)

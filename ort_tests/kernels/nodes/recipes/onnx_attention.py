@@ -3,7 +3,10 @@
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from . import recipe
+
+_FLOAT_SCALE = known_fault("Attention", "On doubles, some forms are only as accurate as a float.")
 
 
 def _mask(n: Draft, shape: tuple[int, ...], shortest: int) -> None:
@@ -49,6 +52,8 @@ def attention(n: Draft) -> None:
         n.expect(None, "onnx.reference caps the scores of mode 0, which the specification gives before the softcap")
     n.set(scale=n.pick(None, 0.25))
     n.within(magnitude=1)  # Weights that are rounded to the type multiply values of up to 1.
+    if n.dtype("T1") == np.float64:
+        n.known(_FLOAT_SCALE)
 
 
 @recipe("RotaryEmbedding")

@@ -14,6 +14,7 @@ from . import recipe
 _CONSTANT_ZERO = known_fault(
     "TopK", "A constant k of 0 is refused at load, as ONNX 1.24 asks for a positive one.", stock_is_right=True
 )
+_UNSIGNED_LOG = known_fault("ReduceLogSum", "It refuses unsigned integers, for which its function body is not valid.")
 
 
 def _log_sum_exp(x: Array, **where: Any) -> Array:
@@ -67,6 +68,8 @@ def extreme(n: Draft) -> None:
 def total(n: Draft) -> None:
     x, where = _reduction(n)
     count = math.prod(x.shape[axis] for axis in where["axis"])
+    if n.op in ("ReduceLogSum", "ReduceLogSumExp") and x.dtype.kind == "u":
+        n.known(_UNSIGNED_LOG)
     if n.op == "ReduceMean" and count == 0:
         n.undefined(reason="ONNX leaves the mean of an empty set undefined.")
     with np.errstate(all="ignore"):
