@@ -54,6 +54,8 @@ class Expectation:
                 return f"length of {name}: {len(got)}, expected {len(want)}"
             return next(filter(None, (self._compare(name, *pair) for pair in zip(want, got, strict=True))), None)
         want = np.asarray(want)
+        if want.dtype.name == "float8_e4m3fn" and got.dtype == np.uint8:  # In a sequence, Python gets the codes.
+            got = got.view(want.dtype)
         if want.shape != got.shape:
             return f"shape of {name}: {list(got.shape)}, expected {list(want.shape)}"
         wrong = self._wrong(name, want, got) if got.size else np.False_

@@ -8,12 +8,22 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..schemas import dtype_of
 from ..values import Array, is_float, is_integer, limits
 from . import recipe
 
 _NUMERALS = ["0", "7", "-3", "100", "+12"]
 _REALS = ["2.5", "-0.125", "1e-5", "1E8", "INF", "+inf", "-INF", "NaN", "1e400", "1e-400", "5e-324"]
+_NEAR_LIMIT = known_fault(
+    "QuantizeLinear", "Without saturation, values from 480 to 496 become 448 and not NaN as float8e4m3fn. So in Cast."
+)
+
+
+def _mark_near_limit(n: Draft, target: np.dtype, real: Array) -> None:
+    saturates = n.attributes.get("saturate", 1)
+    if target == ml_dtypes.float8_e4m3fn and not saturates and np.any((np.abs(real) >= 480) & (np.abs(real) < 496)):
+        n.known(_NEAR_LIMIT)
 
 
 def _cast(n: Draft, x: Array) -> Array:
@@ -50,6 +60,7 @@ def cast(n: Draft) -> None:
         if n.op == "CastLike" or target == ml_dtypes.float8_e8m0fnu:
             why = "onnx.reference lacks round_mode in CastLike; and without saturation, 0 is NaN as a float8e8m0."
             n.expect(lambda x, *_: _cast(n, x), why)
+    _mark_near_limit(n, target, real)
     if is_integer(target) and not is_integer(source):
         info = limits(target)
         inside = (real > int(info.min) - 1) & (real < int(info.max) + 1)
@@ -118,6 +129,7 @@ def quantize(n: Draft) -> None:
     n.exact()
     n.expect(reference, "onnx.reference converts to int32 before it saturates.")
     real = x.astype(np.float64)
+    _mark_near_limit(n, target, real / _spread(n, n.inputs[1], x))
     if not target.name.startswith("float8"):
         n.undefined(np.isnan(real), reason="NaN has no code in this type.")
 

@@ -18,7 +18,7 @@ _EARLY_BFLOAT16 = known_fault(
     stock_is_right=True,
 )
 _MIXED_BODY = known_fault(
-    "LayerNormalization", "Before opset 17, with double beside float16, its function body cancels or does not load."
+    "LayerNormalization", "Before opset 17, with double beside another type, it is wrong or does not load."
 )
 
 
@@ -75,9 +75,9 @@ def layer_norm(n: Draft) -> None:
     n.undefined(x.size == 0, reason="ONNX leaves the mean of an empty set undefined.")
     if n.opset < 13 and "bfloat16" in (x.dtype.name, n.dtype(1).name):
         n.known(_EARLY_BFLOAT16)
-    if n.opset < 17 and {x.dtype.name, n.dtype(1).name} == {"float64", "float16"}:
+    if n.opset < 17 and (x.dtype == np.float64) != (n.dtype(1) == np.float64):
         n.known(_MIXED_BODY)
-    if n.op == "RMSNormalization" and x.dtype == np.float64:
+    if n.op == "RMSNormalization" and np.float64 in (x.dtype, n.dtype(1)):
         n.within(ulps=2**33, magnitude=1, output=0)  # The default stash_type is float.
 
 
