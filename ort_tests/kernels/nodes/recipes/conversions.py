@@ -15,6 +15,7 @@ from . import recipe
 
 _NUMERALS = ["0", "7", "-3", "100", "+12"]
 _REALS = ["2.5", "-0.125", "1e-5", "1E8", "INF", "+inf", "-INF", "NaN", "1e400", "1e-400", "5e-324"]
+_ROUND_MODE = known_fault("CastLike", "It ignores `round_mode`.")
 _NEAR_LIMIT = known_fault(
     "QuantizeLinear", "Without saturation, values from 480 to 496 become 448 and not NaN as float8e4m3fn. So in Cast."
 )
@@ -31,6 +32,8 @@ def _cast(n: Draft, x: Array) -> Array:
     y = np.array(ReferenceEvaluator(node).run(None, {"x": x})[0])
     if y.dtype == ml_dtypes.float8_e8m0fnu and not n.attributes.get("saturate", 1):
         y[x.astype(np.float64) == 0] = np.nan
+    elif y.dtype == ml_dtypes.float8_e8m0fnu:
+        y[x.astype(np.float64) == np.inf] = limits(y.dtype).max
     return y
 
 
@@ -58,7 +61,7 @@ def cast(n: Draft) -> None:
     else:
         real = x.astype(np.float64)
         if n.op == "CastLike" or target == ml_dtypes.float8_e8m0fnu:
-            why = "onnx.reference lacks round_mode in CastLike; and without saturation, 0 is NaN as a float8e8m0."
+            why = "onnx.reference lacks round_mode in CastLike, and ONNX's table for 0 and inf as float8e8m0."
             n.expect(lambda x, *_: _cast(n, x), why)
     _mark_near_limit(n, target, real)
     if is_integer(target) and not is_integer(source):
@@ -67,6 +70,8 @@ def cast(n: Draft) -> None:
         n.undefined(~inside, reason="A float outside an integer type's range has no defined result.")
     if target == ml_dtypes.float8_e8m0fnu:
         n.undefined(np.signbit(real), reason="A negative value has no defined float8e8m0.")
+        if n.op == "CastLike" and n.attributes.get("round_mode", "up") != "up":
+            n.known(_ROUND_MODE)
 
 
 def _layout(n: Draft) -> tuple[tuple[int, ...], tuple[int, ...]]:
