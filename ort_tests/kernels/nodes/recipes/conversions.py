@@ -55,6 +55,10 @@ def cast(n: Draft) -> None:
     n.exact()
     if source.kind == "O" and target.kind != "O":
         real = np.array([float(word) for word in x.flat]).reshape(shape)
+        if target.kind == "b" or target == ml_dtypes.float8_e8m0fnu:
+            n.expect(
+                lambda *_: _cast(n, real), 'A string is read as a number first; onnx.reference takes "0" for true.'
+            )
     elif target.kind == "O":
         n.undefined(not is_integer(source) and source.kind != "O", reason="ONNX does not say how many digits to write.")
         return
