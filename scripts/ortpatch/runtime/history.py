@@ -71,7 +71,8 @@ def save(loads: Sequence[Load], folder: Path) -> None:
         if load.model is not None:
             (folder / f"{stem}.onnx").write_bytes(load.model)
         if load.feeds is not None:
-            arrays = {name: narrow.widened(v) for name, v in load.feeds.items() if isinstance(v, np.ndarray)}
-            np.savez(folder / f"{stem}.npz", **arrays)  # type: ignore[arg-type]
+            tensors = {name: value for name, value in load.feeds.items() if isinstance(value, np.ndarray)}
+            arrays: dict[str, Any] = {name: narrow.widened(value) for name, value in tensors.items()}
+            np.savez(folder / f"{stem}.npz", **arrays)
         index.append({"file": stem, "label": load.label, "options": load.settings})
     (folder / "loads.json").write_text(json.dumps(index, indent=1))
