@@ -63,7 +63,7 @@ def test_an_infinity_does_not_spoil_the_padding_channels(inputs: int, channels: 
 
     example = draw(drawing, 17)
     assert np.isfinite(run(example.model, example.feeds, level="none")[0]).all()
-    assert_valid(example.model, example.feeds, tolerance=1e-4)
+    assert_valid(example.model, example.feeds, tolerance=1e-4, disabled=["MulConvFusion"])
 
 
 @blocked
@@ -85,7 +85,7 @@ def after_activation(
         return [g.conv(y, channels, 16, kernel=1)] if form.get("convolved", True) else [y, x]
 
     example = draw(drawing, form.get("opset", NEWEST))
-    return assert_valid(example.model, example.feeds, tolerance=1e-4)
+    return assert_valid(example.model, example.feeds, tolerance=1e-4, disabled=["MulConvFusion"])
 
 
 @blocked

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from support.graphs import Array, random
 from support.operators import call
@@ -155,3 +156,11 @@ def test_the_statistics_before_opset_17(dtype: str) -> None:
     y, mean = call("LayerNormalization", 15, x, np.ones(7, dtype), outputs=2).run(level="none")
     assert_same([y], [normalized(x).astype(dtype)], TOLERANCES[dtype])
     assert_same([mean], [x.mean(1, np.float64, keepdims=True).astype("float32")], 1e-6)
+
+
+@pytest.mark.parametrize("constants", [(), (1,)], ids=["fed", "constant"])
+@pytest.mark.parametrize("op_type", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_bfloat16_before_cast_has_it(op_type: str, constants: tuple[int, ...]) -> None:
+    x, gain = random((3, 37)).astype(bfloat16), random(37, seed=1).astype(bfloat16)
+    y, statistic = call(op_type, 12, x.astype(np.float32), gain.astype(np.float32), outputs=2).run()
+    assert_same(call(op_type, 12, x, gain, outputs=2, constants=constants).run(), [y.astype(bfloat16), statistic])

@@ -168,3 +168,16 @@ def test_conv_transpose_takes_an_output_shape_with_batch_and_channels(opset: int
     spatial = call("ConvTranspose", opset, x, weight, strides=[2, 2], output_shape=[5, 8]).run()
     assert spatial[0].shape == (2, 3, 5, 8)
     assert_same(call("ConvTranspose", opset, x, weight, strides=[2, 2], output_shape=[2, 3, 5, 8]).run(), spatial)
+
+
+@pytest.mark.parametrize("opset", [10, 11, 24])
+def test_top_k_takes_a_constant_k_of_zero(opset: int) -> None:
+    graph = "g (float[2, 3] x) => (float[2, ?] y, int64[2, ?] i) <int64[1] k = {0}> { y, i = TopK (x, k) }"
+    expected = [np.zeros((2, 0), np.float32), np.zeros((2, 0), np.int64)]
+    assert_same(run(parse(graph, opset), {"x": random((2, 3))}), expected)
+
+
+def test_an_optional_of_a_constant() -> None:
+    graph = "g (float[3] x) => (float[3] y) { o = Optional (k) e = OptionalGetElement (o) y = Add (x, e) }"
+    x, k = random(3), random(3, seed=1)
+    assert_same(run(parse(graph, 18, k=k), {"x": x}), [x + k])

@@ -38,6 +38,23 @@ def conv_affine(g: Builder) -> str:
     return y
 
 
+@pattern("MulConvFusion")
+def scaled_conv(g: Builder) -> str:
+    g.element("float16")
+    spatial, group = g.pick("spatial", 1, 2, 2, 3), g.vary("groups", 1, 3)
+    shape = [g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.5), 2 * group, *[5] * spatial]
+    sizes = g.broadcast("scale", [1, 2 * group, *[1] * spatial][g.pick("batch axis", 0, 1) :], shape)
+    if len(sizes) > len(shape) or 3 in sizes:  # The Conv would find another rank or other channels.
+        sizes = [2 * group, *[1] * spatial]
+    if sizes[-spatial - 1 : -spatial] == [2 * group] and g.twist("one channel"):
+        shape[1] = 1
+    operands = [g.input(shape), g.weight(sizes)]
+    x = g.op("Mul", *(operands[::-1] if g.pick("scale first", False, True) else operands))
+    kernel = [g.pick("kernel", 1, 2, 3) for _ in range(spatial)]
+    y = g.op("Conv", x, g.weight([3, 2, *kernel]), group=group, **window(g, kernel))
+    return activation(g, y) if g.pick("activated", False, True) else y
+
+
 @pattern("ConvActivationFusion")
 def conv_activation(g: Builder) -> str:
     g.element("float16")

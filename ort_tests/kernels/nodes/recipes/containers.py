@@ -5,13 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft
-from ..faults import known_fault
 from ..model import type_proto
 from . import recipe
-
-_FOLDED = known_fault(
-    "Optional", "With a constant input, it does not load unless the optimizer is off.", stock_is_right=True
-)
 
 
 def _sequence(n: Draft, least: int = 0) -> list[Any]:
@@ -107,8 +102,6 @@ def optional(n: Draft) -> None:
         n.give(0, _content(n, n.type(0)))
     else:
         n.set(type=type_proto(n.type(0)))
-    if 0 in n.constants and n.optimized:
-        n.known(_FOLDED)
     n.exact()
     n.expect(lambda value: (value,), "onnx.reference holds an optional as a list")
 

@@ -11,11 +11,6 @@ from .contrib_common import contrib, fast_gelu, floats, gelu, normalized, or_zer
 
 EXEMPT["com.microsoft::SparseToDenseMatMul"] = "Its input is a sparse tensor. See test_sparse_matmul.py."
 _GELU_OVERFLOWS = known_fault("com.microsoft::FastGelu", "A double above half of the largest gives infinity.")
-_EARLY_BFLOAT16 = known_fault(
-    "SimplifiedLayerNormalization",
-    "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
-    stock_is_right=True,
-)
 
 
 @contrib("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
@@ -53,8 +48,6 @@ def simplified_layer_norm(n: Draft) -> None:
     shape = n.shape(1, empty=False)
     axis, epsilon = n.maybe("axis", -1, n.axis(len(shape))) % len(shape), n.maybe("epsilon", 1e-5, 0.25)
     n.dtype("V", n.dtype("T"))
-    if n.dtype().name == "bfloat16" and n.opset < 13:
-        n.known(_EARLY_BFLOAT16)
     floats(n, 0, *shape)
     floats(n, 1, *shape[axis:])
     axes = tuple(range(axis, len(shape)))

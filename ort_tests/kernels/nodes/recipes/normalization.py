@@ -13,9 +13,7 @@ _DOUBLE_BODY = known_fault(
     "MeanVarianceNormalization", "On doubles it does not load before opset 29: ONNX's body adds a float to them."
 )
 _EARLY_BFLOAT16 = known_fault(
-    "LayerNormalization",
-    "On bfloat16 it does not load before opset 13, where Cast does not have that type.",
-    stock_is_right=True,
+    "LayerNormalization", "Before opset 13, with bfloat16 beside another type, it does not load."
 )
 _MIXED_BODY = known_fault(
     "LayerNormalization", "Before opset 17, with double beside another type, it is wrong or does not load."
@@ -73,7 +71,7 @@ def layer_norm(n: Draft) -> None:
     n.undefined(_beyond_range(x, axes, np.float32), reason=_OVERFLOW)
     n.within(magnitude=1, output=1)
     n.undefined(x.size == 0, reason="ONNX leaves the mean of an empty set undefined.")
-    if n.opset < 13 and "bfloat16" in (x.dtype.name, n.dtype(1).name):
+    if n.opset < 13 and (x.dtype.name == "bfloat16") != (n.dtype(1).name == "bfloat16"):
         n.known(_EARLY_BFLOAT16)
     if n.opset < 17 and (x.dtype == np.float64) != (n.dtype(1) == np.float64):
         n.known(_MIXED_BODY)

@@ -11,9 +11,6 @@ from ..faults import known_fault
 from ..values import Array, is_float, is_integer, limits
 from . import recipe
 
-_CONSTANT_ZERO = known_fault(
-    "TopK", "A constant k of 0 is refused at load, as ONNX 1.24 asks for a positive one.", stock_is_right=True
-)
 _UNSIGNED_LOG = known_fault("ReduceLogSum", "It refuses unsigned integers, for which its function body is not valid.")
 
 
@@ -136,8 +133,6 @@ def top_k(n: Draft) -> None:
     axis = n.maybe("axis", -1, n.axis(x.ndim))
     k = n.integer(int(n.version < 10), n.pick(x.shape[axis], min(x.shape[axis], 3)))
     n.argument(*(("k", k) if n.version < 10 else ("K", [k])))
-    if k == 0 and 1 in n.constants:
-        n.known(_CONSTANT_ZERO)
     largest = n.maybe("largest", 1, 0)
     if not n.maybe("sorted", 1, 1, 0) and k > 1:
         n.undefined(reason="Without `sorted`, the order is open.")

@@ -76,6 +76,10 @@ def _upsample(g: Sketch, x: str) -> str:
     return g("Resize", x, empty, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
+def _scaled_image_conv(g: Sketch) -> str:
+    return g.conv(g("Mul", g.input(1, 16, 4, 4), g.weight(16, 1, 1)), 16, 16)
+
+
 def _channels_last_conv(g: Sketch) -> str:
     x = g("Transpose", g.input(1, 4, 4, 16), perm=[0, 3, 1, 2])
     return g("Transpose", g.conv(x, 16, 16), perm=[0, 2, 3, 1])
@@ -84,6 +88,7 @@ def _channels_last_conv(g: Sketch) -> str:
 FUSIONS = (
     Fusion("conv-add", "ConvAddFusion", lambda g: g("Add", _conv(g), g.weight(16, 1, 1)), removes="Add"),
     Fusion("conv-mul", "ConvMulFusion", lambda g: g("Mul", _conv(g), g.weight(16, 1, 1)), removes="Mul"),
+    Fusion("mul-conv", "MulConvFusion", _scaled_image_conv, removes="Mul", float16=False),
     Fusion("conv-batchnorm", "ConvBNFusion", lambda g: batch_norm(g, _conv(g), 16), removes="BatchNormalization"),
     *(
         Fusion(f"conv-{op.lower()}", "ConvActivationFusion", partial(_conv_activation, op), "FusedConv", op)
