@@ -25,6 +25,7 @@ from support.dying import DAMAGES, dying_python
 STOCK = "1.32.0"  # Not "latest": a new release must not change what a seeded test finds.
 VALID, HOSTILE = 8, 4  # Nodes for each operator.
 FAMILIES = sorted({FAMILY[name] for name in recipes()})
+HERE = [name for name in recipes() if not (IS_ARM and name.startswith("com.microsoft.nchwc::"))]  # x86 alone has NCHWc.
 PAGE = project_root() / "docs/node-generator.md"
 on_x86 = pytest.mark.skipif(IS_ARM, reason="the rounding bounds and known faults are those of x86_64")
 
@@ -59,7 +60,7 @@ def assert_explained(tally: Tally, operators: schemas.Operators) -> None:
 def test_every_operator_with_a_kernel_has_a_recipe(operators: schemas.Operators) -> None:
     assert not BROKEN
     assert not uncovered(operators)
-    assert not (recipes().keys() | EXEMPT.keys()) - operators.keys()
+    assert not {*HERE, *EXEMPT} - operators.keys()
 
 
 @on_x86
@@ -80,9 +81,9 @@ def test_hostile_nodes_end_no_process(family: str, operators: schemas.Operators,
 def test_a_node_of_each_operator_ends_no_process(operators: schemas.Operators) -> None:
     """This is the part that runs under qemu too."""
     with checking_runner() as runner:
-        tally = Campaign(operators, runner, None, compares=False).run(Case(name, 0, 0) for name in recipes())
+        tally = Campaign(operators, runner, None, compares=False).run(Case(name, 0, 0) for name in HERE)
     assert_explained(tally, operators)
-    assert tally.total()["unchecked"] > len(recipes()) / 2
+    assert tally.total()["unchecked"] > len(HERE) / 2
 
 
 @on_x86
