@@ -24,7 +24,10 @@ function(ortpatch_sanitize program target sanitizers)
   endif()
 
   set(copy ${program}_${target})
-  set(flags -fsanitize=${sanitizers} -fno-sanitize=vptr -fno-sanitize-recover=all)
+  # With a check for null pointers, GCC takes no function's address for a constant, and Abseil needs one. A null pointer
+  # that is followed still ends the program.
+  set(flags -fsanitize=${sanitizers} -fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute
+            -fno-sanitize-recover=all)
   add_library(${copy} OBJECT EXCLUDE_FROM_ALL ${chosen})
   add_dependencies(${copy} onnx)
   set_target_properties(${copy} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD_MODE GROUP)
