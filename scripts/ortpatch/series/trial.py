@@ -1,10 +1,13 @@
-"""Running patches' tests on one wheel: in one pytest process, which starts again after a crash."""
+"""Running patches' tests on one wheel: a pytest process for each file, which starts again after a crash."""
 
 import json
+import os
 import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,7 +66,7 @@ class _Run:
     _tests: list[str]
     _environment: Mapping[str, str]
     _scratch: Path
-    _progress: Progress
+    _stop: threading.Event
     trial: Trial = field(default_factory=Trial)
     _internal: dict[str, bool] = field(default_factory=dict)
     _suspects: dict[str, str] = field(default_factory=dict)
@@ -87,13 +90,8 @@ class _Run:
             ) as child,
         ):
             try:
-                while child.returncode is None:
-                    try:
-                        child.wait(1)
-                    except subprocess.TimeoutExpired:
-                        text = log.read_bytes()
-                        finished, found = (text.count(b'"event": "%s"' % event) for event in (b"done", b"found"))
-                        self._progress.update(len(done) + finished, len(done) + found)
+                while child.poll() is None and not self._stop.wait(0.05):
+                    pass
             finally:
                 child.kill()
         return child.returncode, [json.loads(line) for line in log.read_bytes().splitlines()]
@@ -141,9 +139,28 @@ class _Run:
 def run_tests(python: Path, root: Path, tests: Iterable[str], environment: Mapping[str, str], label: str) -> Trial:
     names = list(dict.fromkeys(tests))
     files = [file for file in dict.fromkeys(map(file_of, names)) if (root / file).is_file()]
-    with tempfile.TemporaryDirectory() as scratch, Progress(label) as progress:
-        run = _Run(python, root, names, environment, Path(scratch), progress)
-        files = run.advance(files)  # Even with no file: it learns the wheel's version.
-        while files:
-            files = run.advance(files)
-        return run.trial
+    stop = threading.Event()
+
+    def finish(waiting: list[str]) -> Trial:
+        with tempfile.TemporaryDirectory() as scratch:
+            run = _Run(python, root, names, environment, Path(scratch), stop)
+            while waiting := run.advance(waiting):
+                pass
+            return run.trial
+
+    whole = Trial()
+    with Progress(f"{label}, in files") as progress, ThreadPoolExecutor(os.cpu_count()) as pool:
+        try:
+            # Even with no file there is a run: it learns the wheel's version.
+            futures = [pool.submit(finish, batch) for batch in [[file] for file in files] or [[]]]
+            for done, future in enumerate(as_completed(futures), 1):
+                part = future.result()
+                whole.version = part.version
+                whole.results |= part.results
+                whole.found |= part.found
+                whole.uncollected |= part.uncollected
+                progress.update(done, len(futures))
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+    return whole
