@@ -41,23 +41,12 @@ function(ortpatch_sanitize program target sanitizers)
   # Only the inner loops of MLAS are worth the time that optimizing takes.
   target_compile_options(${copy} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_OPTIONS> ${flags} -g1 -Wp,-U_FORTIFY_SOURCE
                                          $<IF:$<STREQUAL:${target},onnxruntime_mlas>,-Og,-O0>)
-  # Seeing this macro, Abseil marks a table's free slots, and the other objects fill them without lifting the mark.
-  # allocator_utils.cc must see it: it then turns the arena off, so that each tensor has bounds of its own.
-  target_compile_options(${copy} PRIVATE -U__SANITIZE_ADDRESS__)
-  if(target STREQUAL onnxruntime_framework)
-    add_library(${copy}_arena OBJECT EXCLUDE_FROM_ALL "${ONNXRUNTIME_ROOT}/core/framework/allocator_utils.cc")
-    add_dependencies(${copy}_arena onnx)
-    set_target_properties(${copy}_arena PROPERTIES POSITION_INDEPENDENT_CODE ON)
-    target_include_directories(${copy}_arena PRIVATE $<TARGET_PROPERTY:${copy},INCLUDE_DIRECTORIES>)
-    target_compile_definitions(${copy}_arena PRIVATE $<TARGET_PROPERTY:${copy},COMPILE_DEFINITIONS>)
-    target_compile_options(${copy}_arena PRIVATE ${flags})
-    target_sources(${program} PRIVATE $<TARGET_OBJECTS:${copy}_arena>)
-  endif()
   target_sources(${program} PRIVATE $<TARGET_OBJECTS:${copy}>)
   target_link_options(${program} PRIVATE ${flags} LINKER:--allow-multiple-definition)
 endfunction()
 
-# For the gtests: each file that a patch adds, and the older files that hold much of our code.
+# For the gtests: each file that a patch adds, and the older files that hold much of our code. An instrumented
+# allocator_utils.cc turns the arena off, so that each tensor has bounds of its own.
 function(ortpatch_sanitize_our_files program)
   set(files contrib_ops/cpu/nchwc_ops.cc contrib_ops/cpu/bert/group_query_attention.cc
             contrib_ops/cpu/bert/rotary_embedding.cc core/framework/allocator_utils.cc core/mlas/lib/activate.cpp

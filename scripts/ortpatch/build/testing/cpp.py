@@ -11,7 +11,7 @@ from ortpatch.build import pipeline, toolchain
 from ortpatch.build.engines.choice import Place
 from ortpatch.build.objects import Objects
 from ortpatch.build.options import Options, host_architecture
-from ortpatch.build.testing import plan, suites
+from ortpatch.build.testing import plan, sanitized, suites
 from ortpatch.errors import InputError
 from ortpatch.files import replacing
 
@@ -28,8 +28,7 @@ def _run(program: Path, arguments: Sequence[str], libraries: Sequence[Path]) -> 
     with tempfile.TemporaryDirectory(prefix="ortpatch-") as folder:
         report = Path(folder, "report.xml")
         command = [str(program), "--gtest_brief=1", f"--gtest_output=xml:{report}", *arguments]
-        # The leak checker needs ptrace, which containers forbid.
-        environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
+        environment = os.environ | {"ASAN_OPTIONS": sanitized.ASAN_OPTIONS, "UBSAN_OPTIONS": "print_stacktrace=1"}
         if libraries:
             environment["LD_LIBRARY_PATH"] = ":".join(map(str, libraries))
         status = subprocess.run(command, cwd=folder, env=environment, stdout=2, check=False).returncode

@@ -13,8 +13,11 @@ from ortpatch.files import write_atomically
 from ortpatch.runtime import peers
 
 _TARGET = "ortpatch_asan"
-# Python never frees much of its memory, and a model may ask for more than there is: neither is a fault of a kernel.
-_SETTINGS = "detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1"
+# The leak checker needs ptrace, which containers forbid. Instrumented code marks the free slots of Abseil's tables, and
+# the other objects fill them without lifting the mark.
+ASAN_OPTIONS = "detect_leaks=0:allow_user_poisoning=0"
+# A model may ask for more memory than there is, which is no fault of a kernel.
+_SETTINGS = f"{ASAN_OPTIONS}:allocator_may_return_null=1:max_allocation_size_mb=2048:abort_on_error=1"
 # Python is not instrumented, so the sanitizer must be loaded before it, and with it the C++ library that it hooks.
 _PRELOADED = ("libasan.so", "libstdc++.so.6")
 
