@@ -38,9 +38,9 @@ function(ortpatch_sanitize program target sanitizers)
   target_include_directories(${copy} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
   # Abseil's containers must keep the layout that the other objects know.
   target_compile_definitions(${copy} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS> NDEBUG_SANITIZER)
-  # Only the inner loops of MLAS are worth the time that optimizing takes.
+  # Only the inner loops of MLAS are worth the time that optimizing takes. At -Og, halfgemm.cpp does not compile.
   target_compile_options(${copy} PRIVATE $<TARGET_PROPERTY:${target},COMPILE_OPTIONS> ${flags} -g1 -Wp,-U_FORTIFY_SOURCE
-                                         $<IF:$<STREQUAL:${target},onnxruntime_mlas>,-Og,-O0>)
+                                         $<IF:$<STREQUAL:${target},onnxruntime_mlas>,-O1,-O0>)
   target_sources(${program} PRIVATE $<TARGET_OBJECTS:${copy}>)
   target_link_options(${program} PRIVATE ${flags} LINKER:--allow-multiple-definition)
 endfunction()
