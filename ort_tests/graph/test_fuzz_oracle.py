@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from graph.fuzz.campaign import Campaign
-from graph.fuzz.known import INFINITE_WEIGHT, NAN_IN_MAX_POOL, known_fault
+from graph.fuzz.known import INFINITE_WEIGHT, INTERPOLATED_INFINITY, NAN_IN_MAX_POOL, known_fault
 from graph.fuzz.oracle import Verdict, judge_sample
 from graph.fuzz.recipes import Sample
 from ortpatch.runtime.runner import Model, Options, Result, Runner
@@ -126,10 +126,23 @@ def convolved(weight: float) -> Sample:
     return Sample(parse(graph, w=np.array([[[[weight, 1]]]], np.float32)), {"x": np.ones((1, 1, 1, 1), np.float32)})
 
 
+def resized(last: float) -> Sample:
+    graph = """g (float[1,16,1,2] x) => (float[1,16,2,4] y) {
+        sums = Conv(x, w)
+        y = Resize<mode = "linear", coordinate_transformation_mode = "asymmetric">(sums, "", scales)
+    }"""
+    model = parse(graph, w=np.ones((16, 16, 1, 1), np.float32), scales=np.float32([1, 1, 2, 2]))
+    return Sample(model, {"x": np.tile(np.float32([1, last]), (1, 16, 1, 1))})
+
+
 KNOWN = pytest.mark.parametrize(
     ("fault", "sample", "ordinary"),
-    [(NAN_IN_MAX_POOL, pooled(np.nan), pooled(3)), (INFINITE_WEIGHT, convolved(np.inf), convolved(3))],
-    ids=["NaN in a MaxPool", "infinite Conv weight"],
+    [
+        (NAN_IN_MAX_POOL, pooled(np.nan), pooled(3)),
+        (INFINITE_WEIGHT, convolved(np.inf), convolved(3)),
+        (INTERPOLATED_INFINITY, resized(np.inf), resized(3)),
+    ],
+    ids=["NaN in a MaxPool", "infinite Conv weight", "infinity in a Resize"],
 )
 
 
@@ -143,7 +156,7 @@ def test_a_known_fault_is_gone(fault: str, sample: Sample, ordinary: Sample) -> 
 
 @KNOWN
 def test_a_known_fault_explains_no_other(fault: str, sample: Sample, ordinary: Sample) -> None:
-    assert known_fault(sample, Verdict("wrong value")) == fault
+    assert known_fault(sample, Verdict("wrong nan")) == fault
     assert not known_fault(sample, Verdict("run crash"))
-    assert not known_fault(ordinary, Verdict("wrong value"))
-    assert not known_fault(added([np.nan, 1], [1, 1]), Verdict("wrong value"))
+    assert not known_fault(ordinary, Verdict("wrong nan"))
+    assert not known_fault(added([np.nan, 1], [1, 1]), Verdict("wrong nan"))

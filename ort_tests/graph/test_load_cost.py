@@ -32,7 +32,7 @@ LEVELS = {
 
 @pytest.fixture(scope="module")
 def runner() -> Iterator[Runner]:
-    with Runner() as child:
+    with Runner(timeout=15) as child:
         yield child
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support.graphs import parse, random
+from support.graphs import op_counts, parse, random, type_name
 from support.opsets import NEWEST
 from support.sessions import assert_valid
 
@@ -45,3 +45,54 @@ def test_the_result_stays(name: str, opset: int, step: str, requantized: bool) -
     x = random((2, 4, 2, 2))
     x[0, 0, 0] = 1e9, -1e9
     assert_valid(parse(graph, opset, scale=np.float32(0.5), zero=zero, **indices), {"x": x})
+
+
+@pytest.mark.parametrize("opset", [19, 20, 21])
+@pytest.mark.parametrize("name", ["FLOAT8E5M2", "FLOAT8E4M3FN"])
+def test_float8_is_not_transposed_before_opset_21(name: str, opset: int) -> None:
+    graph = """g (float[3, 4, 3] x, bool c) => (float[4, 3, 3] y, float[1, 36] z) {
+        turned = Transpose <perm = [1, 2, 0]> (x)
+        codes = QuantizeLinear (turned, scale, zero)
+        real = DequantizeLinear (codes, scale, zero)
+        y = If (c) <then_branch = t () => (float[4, 3, 3] a) { a = Neg (real) },
+                    else_branch = e () => (float[4, 3, 3] b) { b = Abs (real) }>
+        back = Transpose <perm = [2, 0, 1]> (real)
+        z = Flatten <axis = 0> (back)
+    }"""
+    zero = np.zeros((), onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name)))
+    assert_valid(parse(graph, opset, scale=np.float32(0.125), zero=zero), {"x": random((3, 4, 3)), "c": np.array(True)})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "turned = Transpose (x) sum = Add (turned, real) y = Transpose (sum)",
+        "column = Unsqueeze (real, axes) y = Add (x, column)",
+    ],
+    ids=["Transpose", "Unsqueeze"],
+)
+def test_a_single_block_keeps_its_rank(nodes: str) -> None:
+    graph = f"""g (float[2, 2] x) => (float[2, 2] y) {{
+        real = DequantizeLinear <axis = 0, block_size = 2> (codes, scale, zero)
+        {nodes}
+    }}"""
+    constants = {"codes": np.int8([2, 11]), "scale": np.float32([0.25]), "zero": np.int8([3]), "axes": np.int64([1])}
+    assert_valid(parse(graph, **constants), {"x": random((2, 2))})
+
+
+@pytest.mark.parametrize("right", [np.int8, np.uint8])
+@pytest.mark.parametrize("left", [np.int8, np.uint8])
+def test_an_integer_product_fuses_with_any_signs(left: type, right: type) -> None:
+    graph = f"""g ({type_name(left)}[5, 37] a, float[19] scales) => (float[5, 19] y) {{
+        product = MatMulInteger (a, b, a_zero, b_zero)
+        real = Cast <to = 1> (product)
+        scale = Mul (a_scale, scales)
+        y = Mul (real, scale)
+    }}"""
+    rng = np.random.default_rng(0)
+    a = rng.integers(np.iinfo(left).min, np.iinfo(left).max, (5, 37), left, endpoint=True)
+    # Small, as uint8 by int8 saturates on processors without VNNI.
+    b = rng.integers(-60, 60, (37, 19)).astype(right)
+    model = parse(graph, b=b, a_zero=left(3), b_zero=right(5), a_scale=np.float32(0.5))
+    optimized = assert_valid(model, {"a": a, "scales": np.full(19, 0.25, np.float32)})
+    assert op_counts(optimized) == {"MatMulIntegerToFloat": 1}

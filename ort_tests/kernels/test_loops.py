@@ -6,6 +6,7 @@ import pytest
 from support.classical import results
 from support.graphs import parse
 from support.operators import Call
+from support.sessions import run
 
 
 def test_loop_collects_strings() -> None:
@@ -87,3 +88,24 @@ def test_if_with_one_value_for_two_outputs(kind: str, operator: str) -> None:
 def test_loop_collects_the_iteration_number() -> None:
     graph = 'g (int64 n) => (int64[?] y) { y = Loop (n, "") <body = f (int64 i, bool go) => (bool go, int64 i) {}> }'
     assert results(Call(parse(graph), {"n": np.array(3)}))[0].tolist() == [0, 1, 2]
+
+
+def test_a_branch_that_folds_to_a_constant() -> None:
+    branch = """() => (float[?] out) {
+        inner = If (no) <then_branch = t () => (float[?] a) { a = Neg (x) },
+                         else_branch = e () => (float[?] b) { b = Identity (k) }>
+        out = Identity (inner)
+    }"""
+    graph = f"""g (bool c, float[n] x) => (float[?] y) {{
+        y = If (c) <then_branch = f {branch}, else_branch = h {branch}>
+    }}"""
+    model = parse(graph, no=np.False_, k=np.float32([1, 2, 3]))
+    np.testing.assert_array_equal(run(model, {"c": np.array(True), "x": np.float32([7, 8])})[0], [1, 2, 3])
+
+
+def test_a_branch_gives_the_shape_that_it_computes() -> None:
+    graph = """g (bool c, float[?] x) => (float[?] y) {
+        y = If (c) <then_branch = f () => (float[3] a) { a = Neg (x) },
+                    else_branch = h () => (float[?] b) { b = Abs (x) }>
+    }"""
+    assert run(parse(graph), {"c": np.array(True), "x": np.float32([7, 8])})[0].tolist() == [-7, -8]

@@ -13,6 +13,7 @@ from .recipes import Sample
 
 NAN_IN_MAX_POOL = "a NaN reaches a MaxPool"
 INFINITE_WEIGHT = "a Conv weight that is not finite meets the padding"
+INTERPOLATED_INFINITY = "a Resize interpolates a value that is not finite"
 
 
 def _finite(values: Iterable[Array]) -> bool:
@@ -27,7 +28,12 @@ def known_fault(sample: Sample, verdict: Verdict) -> str:
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in all_tensors(sample.model)}
     if not _finite(constants[n.input[1]] for n in nodes if n.op_type == "Conv" and n.input[1] in constants):
         return INFINITE_WEIGHT
+    if _finite([*sample.feeds.values(), *constants.values()]):
+        return ""
     # Infinities too, as a Conv makes NaN of them.
-    if any(n.op_type.endswith("MaxPool") for n in nodes) and not _finite([*sample.feeds.values(), *constants.values()]):
+    if any(n.op_type.endswith("MaxPool") for n in nodes):
         return NAN_IN_MAX_POOL
+    modes = {a.s for n in nodes if n.op_type == "Resize" for a in n.attribute if a.name == "mode"}
+    if verdict.symptom.endswith("wrong nan") and modes - {b"nearest"}:
+        return INTERPOLATED_INFINITY
     return ""

@@ -123,6 +123,10 @@ def transposed_geometry(g: Builder) -> str:
             return g.op(op, x, start=bounds[0], end=bounds[1]), 0
         if op == "Reshape":
             target = [shape[axis] for axis in g.permutation("target", rank)]
+            if g.opset < 14 and 0 in target:
+                # Without allowzero a 0 copies the input's size, so the empty axes must stay where they are.
+                others = iter(size for size in target if size)
+                target = [size and next(others) for size in shape]
             return g.op(op, x, g.integers(target), allowzero=1 if g.opset >= 14 and 0 in target else None), rank
         added = [g.axis(axis, rank + len(axes)) for axis in g.permutation("added", rank + len(axes))[: len(axes)]]
         y = g.op("Unsqueeze", x, g.integers(added))
