@@ -157,6 +157,9 @@ def test_a_known_fault_is_gone(fault: str, sample: Sample, ordinary: Sample) -> 
 @KNOWN
 def test_a_known_fault_explains_no_other(fault: str, sample: Sample, ordinary: Sample) -> None:
     assert known_fault(sample, Verdict("wrong nan")) == fault
+    # The fault of Resize only moves NaNs, so it explains no wrong number.
+    assert known_fault(sample, Verdict("wrong value")) == ("" if fault == INTERPOLATED_INFINITY else fault)
     assert not known_fault(sample, Verdict("run crash"))
-    assert not known_fault(ordinary, Verdict("wrong nan"))
-    assert not known_fault(added([np.nan, 1], [1, 1]), Verdict("wrong nan"))
+    for symptom in "wrong value", "wrong nan":
+        assert not known_fault(ordinary, Verdict(symptom))
+        assert not known_fault(added([np.nan, 1], [1, 1]), Verdict(symptom))
