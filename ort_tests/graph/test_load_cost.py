@@ -3,6 +3,8 @@
 Nothing here measures time: `ci/load-time` does that. A child process makes a load that hangs fail its test.
 """
 
+import subprocess
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -66,6 +68,20 @@ def test_each_kind_of_large_graph_keeps_its_results(kind: str) -> None:
     model = KINDS[kind](100)
     feeds = {"x": random(SHAPE, "float16" if kind == "float16" else "float32"), "condition": np.array(True)}
     assert_same(run(model, feeds), run(model, feeds, level="none"), 0.11 if kind == "qdq" else 1e-2)
+
+
+@pytest.mark.native
+def test_a_model_in_ort_format_is_saved_the_same_by_each_process(tmp_path) -> None:
+    """The order of a hash table differs between processes."""
+    onnx.save(KINDS["transformer"](100), tmp_path / "model.onnx")
+    script = """import sys, onnxruntime as ort
+options = ort.SessionOptions()
+options.optimized_model_filepath = sys.argv[2]
+options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+ort.InferenceSession(sys.argv[1], options)"""
+    for name in "first.ort", "second.ort":
+        subprocess.run([sys.executable, "-c", script, tmp_path / "model.onnx", tmp_path / name], check=True)
+    assert (tmp_path / "first.ort").read_bytes() == (tmp_path / "second.ort").read_bytes()
 
 
 @pytest.mark.parametrize("kind", ["transformer", "constant-ifs"])

@@ -15,8 +15,6 @@ from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Failure, Runner
 
 LIMIT = 15
-KNOWN_QUADRATIC = ("weights-as-inputs", "outputs")
-"""Timed and marked, but not held to the limit: ORT searches its lists of graph inputs and outputs."""
 
 
 def _seconds(runner: Runner, kind: str, nodes: int, repeats: int) -> float:
@@ -43,10 +41,8 @@ def main() -> int:
             print(f"| kind | {sizes[0]:,} nodes | {sizes[1]:,} nodes | ratio |", "|---|---|---|---|", sep="\n")
             for kind in arguments.kind or KINDS:
                 small, large = (_seconds(runner, kind, nodes, arguments.repeats) for nodes in sizes)
-                label = f"{kind} (not judged)" if kind in KNOWN_QUADRATIC else kind
-                print(f"| {label} | {small:.2f} s | {large:.2f} s | {large / small:.1f} |", flush=True)
-                if kind not in KNOWN_QUADRATIC:
-                    worst = max(worst, large / small)
+                print(f"| {kind} | {small:.2f} s | {large:.2f} s | {large / small:.1f} |", flush=True)
+                worst = max(worst, large / small)
     except OrtpatchError as error:
         say(f"error: {error}")
         return error.exit_status
