@@ -164,3 +164,11 @@ def test_bfloat16_before_cast_has_it(op_type: str, constants: tuple[int, ...]) -
     x, gain = random((3, 37)).astype(bfloat16), random(37, seed=1).astype(bfloat16)
     y, statistic = call(op_type, 12, x.astype(np.float32), gain.astype(np.float32), outputs=2).run()
     assert_same(call(op_type, 12, x, gain, outputs=2, constants=constants).run(), [y.astype(bfloat16), statistic])
+
+
+def test_the_statistics_over_all_axes_keep_their_rank() -> None:
+    """A scale of another type makes the node run by its function body."""
+    x, scale = np.array([[1, 2], [3, 6]], np.float32), np.ones((2, 2), np.float16)
+    _, mean, inverse = call("LayerNormalization", 14, x, scale, outputs=3, axis=0).run()
+    assert mean.tolist() == [[3]]
+    assert inverse.shape == (1, 1)

@@ -110,12 +110,11 @@ def matmul_scale(g: Builder) -> str:
 
     a, b, shape = _operand_shapes(g, 0, 1)
     x = g.input(a)
-    left = scaled(x, a)
     if a == b and g.twist("same operands", 6):
         # A scale can make a row of a vector, and a row times a row is no product.
-        right = left if len(a) > 1 else x
+        left = right = scaled(x, a, stays_vector=len(a) == 1)
     else:
-        right = scaled(g.input(b), b, stays_vector=len(b) == 1)
+        left, right = scaled(x, a), scaled(g.input(b), b, stays_vector=len(b) == 1)
     y = scaled(g.op("MatMul", left, right), shape)
     return g.op("MatMul", y, g.input([shape[-1], 2])) if shape and g.twist("second MatMul") else y
 

@@ -12,6 +12,7 @@ from ..values import Array, is_float, is_integer, limits
 from . import recipe
 
 _UNSIGNED_LOG = known_fault("ReduceLogSum", "It refuses unsigned integers, for which its function body is not valid.")
+_UNSIGNED_L2 = known_fault("ReduceL2", "On unsigned integers it runs by a function body whose squares wrap around.")
 
 
 def _log_sum_exp(x: Array, **where: Any) -> Array:
@@ -67,6 +68,8 @@ def total(n: Draft) -> None:
     count = math.prod(x.shape[axis] for axis in where["axis"])
     if n.op in ("ReduceLogSum", "ReduceLogSumExp") and x.dtype.kind == "u":
         n.known(_UNSIGNED_LOG)
+    if n.op == "ReduceL2" and x.dtype.kind == "u" and np.sum(np.square(x, dtype=float)) > limits(x.dtype).max:
+        n.known(_UNSIGNED_L2)
     if n.op == "ReduceMean" and count == 0:
         n.undefined(reason="ONNX leaves the mean of an empty set undefined.")
     with np.errstate(all="ignore"):
@@ -94,6 +97,9 @@ def _float_total(n: Draft, x: Array, where: dict[str, Any], count: int) -> None:
         "ReduceLogSum": np.sum(size, **where) / np.abs(np.sum(x.astype(np.float64), **where)),
         "ReduceLogSumExp": 1,
     }
+    if n.op == "ReduceLogSum":
+        cancels = np.isfinite(np.sum(size, **where)) & (magnitude[n.op] * count * float(info.eps) > 1)
+        n.undefined(cancels, reason="The terms cancel, so that the order of the sum decides even its sign.")
     # The error of a running sum grows with its length.
     n.within(ulps=16 + count / 4 if x.dtype.itemsize > 2 else 2, magnitude=magnitude.get(n.op, 0))
 

@@ -1,0 +1,76 @@
+"""Kernels that choose between two values, in loops that use vectors."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from support.graphs import random
+from support.operators import call
+
+SPECIAL = np.array([0, -0.0, np.inf, -np.inf, np.nan, 1e-42, -1e-42, 3e38, -3e38, 88, -88, 200, -200], np.float32)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_where_keeps_the_bits_of_what_it_chooses(dtype):
+    x, y = np.tile(SPECIAL, 2).astype(dtype), random(2 * len(SPECIAL), dtype)
+    condition = np.arange(len(x)) < len(SPECIAL)
+    for operands in (condition, x, y), (~condition, y, x):
+        assert call("Where", 16, *operands).run()[0].tobytes() == np.where(*operands).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64", "object"])
+def test_where_broadcasts_all_three_inputs(dtype):
+    forms = [(), (2, 3, 17), (2, 1, 17), (3, 1), (2, 3, 1), (1, 1, 1, 17)]
+    for shapes in [*itertools.product(forms, repeat=3), ((0, 3), (3,), ()), ((1,), (2, 0), (2, 1))]:
+        condition, x, y = (np.random.default_rng(i).integers(0, 99, shape) for i, shape in enumerate(shapes))
+        x, y = (np.asarray(value).astype(str if dtype == "object" else dtype).astype(dtype) for value in (x, y))
+        expected = np.where(condition % 2 == 0, x, y)
+        np.testing.assert_array_equal(call("Where", 16, condition % 2 == 0, x, y).run()[0], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "function"),
+    [
+        ("LeakyRelu", {"alpha": 0.25}, lambda x: np.where(x < 0, 0.25 * x, x)),
+        ("LeakyRelu", {"alpha": -1.0}, np.abs),
+        ("LeakyRelu", {"alpha": 0.0}, lambda x: np.where(x < 0, 0 * x, x)),
+        ("Elu", {"alpha": 2.0}, lambda x: np.where(x < 0, 2 * np.expm1(x), x)),
+        ("Celu", {"alpha": 2.0}, lambda x: np.where(x < 0, 2 * np.expm1(x / 2), x)),
+        ("Selu", {"alpha": 2.0, "gamma": 0.5}, lambda x: np.where(x < 0, np.expm1(x), x / 2)),
+        ("Softplus", {}, lambda x: np.logaddexp(x, 0)),
+    ],
+)
+def test_activations_with_two_branches(op_type, attributes, function):
+    x = np.concatenate([SPECIAL, random(1100, scale=10), SPECIAL])
+    with np.errstate(all="ignore"):
+        expected = function(x.astype(np.float64))
+    floor = 1e-37 if op_type in ("Softplus", "LeakyRelu") else 3e-7
+    np.testing.assert_allclose(call(op_type, 21, x, **attributes).run()[0], expected, rtol=1e-6, atol=floor)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_squares_and_cubes(dtype):
+    x = random(67, "int8").astype(dtype)
+    for power in 2, 3:
+        np.testing.assert_array_equal(call("Pow", 15, x, np.float32(power)).run()[0], np.prod([x] * power, 0))
+
+
+@pytest.mark.parametrize("op_type", ["ArgMax", "ArgMin", "ReduceMax", "ReduceMin"])
+@pytest.mark.parametrize("width", [2, 3, 4, 7, 31, 64, 131])
+def test_extremes_of_rows_and_columns_of_any_width(op_type, width):
+    x = np.rint(random((40, 9, width), scale=4))
+    x[3, :, 1], x[5, 2, [0, -1]], x[7, 4, :2], x[8, [1, 6], -1] = np.nan, np.nan, [np.inf, -np.inf], np.nan
+    function = getattr(np, op_type.lower().removeprefix("reduce"))
+    for axis in 1, 2:
+        where = {"axis": axis} if op_type.startswith("Arg") else {"axes": [axis]}
+        np.testing.assert_array_equal(call(op_type, 13, x, keepdims=0, **where).run()[0], function(x, axis))
+
+
+def test_int32_quotients_and_remainders_are_exact():
+    extremes = np.array([-(2**31), 1 - 2**31, -46341, -2, 1, 3, 46341, 2**31 - 2, 2**31 - 1], np.int32)
+    x, y = np.concatenate([extremes, random(99, "int32")])[:, None], np.concatenate([extremes, random(9, "int16")])
+    remainders = np.fmod(x.astype(np.int64), y)
+    np.testing.assert_array_equal(call("Div", 14, x, y).run()[0], (x - remainders) // y)
+    np.testing.assert_array_equal(call("Mod", 13, x, y, fmod=1).run()[0], remainders)
+    np.testing.assert_array_equal(call("Mod", 13, x, y).run()[0], x.astype(np.int64) % y)
