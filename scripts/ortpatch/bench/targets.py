@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ortpatch.bench.report import NEWEST, OURS, PYTORCH, STOCK, Ratio, Report, Row
+from ortpatch.bench.report import NEWEST, OPENVINO, OURS, PYTORCH, STOCK, Ratio, Report, Row
 from ortpatch.bench.workloads import OPSET_21, UNFUSED, matches
 
 _NAMES = {"seconds": "speed", "load_seconds": "load time", "peak_bytes": "peak memory"}
@@ -38,6 +38,13 @@ TARGETS = (
     Target("silu-float32-2^20", NEWEST, 1),
     Target("int8-cnn-opset22", OPSET_21, 0.97, threads=None),
     Target("int8-cnn-opset22-b1", NEWEST, 0.97),
+    Target("int8-resnet50-static", NEWEST, 2.5),
+    Target("int8-resnet50-static", OPENVINO, 1),
+    Target("int8-pools-416", NEWEST, 1.6),
+    Target("int8-pools-416", OPENVINO, 1),
+    Target("int8-efficientnet-static", NEWEST, 1.5),
+    Target("int8-unet-static", NEWEST, 1.1),
+    Target("int8-minilm-dynamic", NEWEST, 1.3),
     Target("gqa", UNFUSED.name, 1, threads=None),
     Target("efficientnet-float16-b1", NEWEST, 1.2),
     Target("efficientnet-float32-b1", NEWEST, 1.2),
@@ -45,6 +52,7 @@ TARGETS = (
     Target("resnet18-float32-b1", NEWEST, 0.97),
     Target("opset23", NEWEST, 1),
     Target("*-b[18]", STOCK, 1, threads=None),
+    Target("op", NEWEST, 0.9),
     Target("control", STOCK, 0.97, threads=None),
     Target("large", STOCK, 1.2, quantity="load_seconds"),
     Target("large", STOCK, 1.2, quantity="peak_bytes"),

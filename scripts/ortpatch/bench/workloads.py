@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 
+from ortpatch.bench import operators
 from ortpatch.catalog import classifiers, detector, gqa, hub, quantized, simple
 from ortpatch.errors import InputError
 from ortpatch.exports import decoding, real, recipes
@@ -83,19 +85,33 @@ def _exported(name: str, sequence: int, past: int) -> Job:
     return folder / recipes.MODEL, seeded_inputs(model, {**shapes, **caches})
 
 
+def _real(name: str) -> Job:
+    folder = real.made(name, default_cache_dir().resolve())
+    return folder / recipes.MODEL, dict(np.load(folder / recipes.INPUTS))
+
+
+def _quantized() -> Iterator[Workload]:
+    two_steps = Tolerance(atol=0.07)  # Runtimes round ties differently when they requantize.
+    for opset in (21, 22):
+        for batch in _BATCHES:
+            twin = Twin(OPSET_21, model=partial(quantized.int8_cnn, 21, batch)) if opset == 22 else None
+            job = _seeded(quantized.int8_cnn, opset, batch)
+            yield Workload(f"int8-cnn-opset{opset}-b{batch}", job, two_steps, twin)
+    yield Workload("int8-pools-416", _seeded(quantized.int8_cnn, size=416), two_steps)
+
+    # In a deep network those ties add up, and without VNNI the sums of the peers overflow.
+    deep = Tolerance(0, 0.15, scaled=True)
+    for name in "resnet50-static", "efficientnet-static", "unet-static", "minilm-dynamic":
+        yield Workload(f"int8-{name}", partial(_real, name), deep, default=False)
+
+
 def _all() -> Iterator[Workload]:
     for dtype, powers in (("float16", range(10, 25, 2)), ("float32", (10, 16, 20, 24))):
         for power in powers:
             job = _seeded(simple.silu, 2**power, dtype)
             yield Workload(f"silu-{dtype}-2^{power}", job, Tolerance(), torch_function="silu")
 
-    for opset in (21, 22):
-        for batch in _BATCHES:
-            twin = Twin(OPSET_21, model=partial(quantized.int8_cnn, 21, batch)) if opset == 22 else None
-            two_steps = Tolerance(atol=0.07)  # Runtimes round ties differently when they requantize.
-            yield Workload(
-                f"int8-cnn-opset{opset}-b{batch}", _seeded(quantized.int8_cnn, opset, batch), two_steps, twin
-            )
+    yield from _quantized()
 
     layers = {dtype: replace(_LAYER, dtype=dtype) for dtype in _FLOATS} | {"int4": replace(_LAYER, int4=gqa.Int4())}
     for step, sizes in _STEPS.items():
@@ -126,6 +142,9 @@ def _all() -> Iterator[Workload]:
     wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)
     yield Workload("large-cnn-float16", wide, openvino=False, loads=3, threaded=False)
     yield Workload("control", _seeded(simple.control))
+    for case in operators.CASES:
+        tolerance = Tolerance(atol=1) if case.op_type.endswith("QuantizeLinear") else Tolerance(scaled=True)
+        yield Workload(f"op-{case.name}", case.build, tolerance, openvino=False, threaded=False, default=False)
 
 
 WORKLOADS = tuple(_all())

@@ -38,7 +38,7 @@ _MOBILENET_V3_LARGE: list[tuple[int, int, int, int, int, Activation]] = [
 ]
 
 
-def _inverted_residual(
+def inverted_residual(
     net: Network,
     x: Tensor,
     expanded: int,
@@ -62,7 +62,7 @@ def efficientnet_b0(dtype: str = "float32", opset: int = 22, batch: int | str = 
     x = net.conv(net.input(batch, 3, size, size), 32, 3, 2, "silu")
     for expansion, kernel, first_stride, channels, repeats in _EFFICIENTNET_B0:
         for stride in [first_stride] + [1] * (repeats - 1):
-            x = _inverted_residual(net, x, x.channels * expansion, kernel, stride, channels, x.channels // 4, "silu")
+            x = inverted_residual(net, x, x.channels * expansion, kernel, stride, channels, x.channels // 4, "silu")
     net.linear(net.flatten(net.global_pool(net.conv(x, 1280, activation="silu"))), _CLASSES)
     return net.finish([batch, _CLASSES])
 
@@ -72,7 +72,7 @@ def mobilenet_v3(dtype: str = "float32", opset: int = 22, batch: int | str = 1, 
     net = Network("mobilenet_v3_large", dtype, opset)
     x = net.conv(net.input(batch, 3, size, size), 16, 3, 2, "hardswish")
     for block in _MOBILENET_V3_LARGE:
-        x = _inverted_residual(net, x, *block)
+        x = inverted_residual(net, x, *block)
     x = net.flatten(net.global_pool(net.conv(x, 960, activation="hardswish")))
     net.linear(net.activate(net.linear(x, 1280), "hardswish"), _CLASSES)
     return net.finish([batch, _CLASSES])

@@ -14,7 +14,7 @@ def _conv(net: Network, x: Tensor, channels: int, kernel: int = 1, stride: int =
     return net.conv(x, channels, kernel, stride, "silu")
 
 
-def _c2f(net: Network, x: Tensor, channels: int, repeats: int = 1, shortcut: bool = False) -> Tensor:
+def c2f(net: Network, x: Tensor, channels: int, repeats: int = 1, shortcut: bool = False) -> Tensor:
     half = channels // 2
     parts = net.split(_conv(net, x, channels), half, half)
     for _ in range(repeats):
@@ -23,7 +23,7 @@ def _c2f(net: Network, x: Tensor, channels: int, repeats: int = 1, shortcut: boo
     return _conv(net, net.concat(*parts), channels)
 
 
-def _sppf(net: Network, x: Tensor) -> Tensor:
+def sppf(net: Network, x: Tensor) -> Tensor:
     parts = [_conv(net, x, x.channels // 2)]
     for _ in range(3):
         parts.append(net.max_pool(parts[-1], 5, 1, 2))
@@ -64,12 +64,12 @@ def yolov8n(dtype: str = "float32", opset: int = 22, batch: int | str = 1, size:
     x = _conv(net, net.input(batch, 3, size, size), 16, 3, 2)
     stages = []
     for channels, repeats in ((32, 1), (64, 2), (128, 2), (256, 1)):
-        x = _c2f(net, _conv(net, x, channels, 3, 2), channels, repeats, shortcut=True)
+        x = c2f(net, _conv(net, x, channels, 3, 2), channels, repeats, shortcut=True)
         stages.append(x)
-    top = _sppf(net, x)
-    middle = _c2f(net, net.concat(net.upsample(top), stages[2]), 128)
-    fine = _c2f(net, net.concat(net.upsample(middle), stages[1]), 64)
-    medium = _c2f(net, net.concat(_conv(net, fine, 64, 3, 2), middle), 128)
-    coarse = _c2f(net, net.concat(_conv(net, medium, 128, 3, 2), top), 256)
+    top = sppf(net, x)
+    middle = c2f(net, net.concat(net.upsample(top), stages[2]), 128)
+    fine = c2f(net, net.concat(net.upsample(middle), stages[1]), 64)
+    medium = c2f(net, net.concat(_conv(net, fine, 64, 3, 2), middle), 128)
+    coarse = c2f(net, net.concat(_conv(net, medium, 128, 3, 2), top), 256)
     heads = [_head(net, level) for level in (fine, medium, coarse)]
     return net.finish([batch, 4 + _CLASSES, _decode(net, net.node("Concat", *heads, axis=2), size)])

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from ortpatch.build import cache, process
-from ortpatch.catalog import hub
+from ortpatch.catalog import classifiers, hub, segmenter
 from ortpatch.files import replacing
 from ortpatch.progress import say
 from ortpatch.runtime import child, peers
@@ -26,12 +26,14 @@ EXPORTERS = ("onnx==1.24.0", "onnxscript==0.7.2", "torch==2.13.0", "transformers
 SCRIPT = Path(child.__file__).with_name("exporters.py")
 MODEL, INPUTS = "model.onnx", "inputs.npz"
 
+_NETWORKS = {"EfficientNet-B0": classifiers.efficientnet_b0, "U-Net": segmenter.unet}
+
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    steps: str  # A recipe of runtime/child/exporters.py, `genai:PRECISION`, `hub:FILE` or `package:FILE`.
-    source: str  # A transformers model, a package, or the name of an earlier recipe.
+    steps: str  # A recipe of runtime/child/exporters.py, `genai:PRECISION`, `hub:FILE`, `package:FILE` or `catalog`.
+    source: str  # A transformers model, a package, a network of the catalog, or the name of an earlier recipe.
     # How far two right runtimes may differ, as a share of the largest value of an output.
     error: float = 1e-4
     shapes: Shapes = field(default_factory=dict)
@@ -88,6 +90,8 @@ def write_model(python: Path, steps: str, source: str, folder: Path) -> None:
         shutil.copyfile(hub.download(source, argument), folder / MODEL)
     elif kind == "package":
         _unpack(python, source, argument, folder / MODEL)
+    elif kind == "catalog":
+        onnx.save(_NETWORKS[source](), folder / MODEL)
     else:
         call(python, SCRIPT, steps, source, folder / MODEL)
 

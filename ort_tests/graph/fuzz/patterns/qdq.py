@@ -160,6 +160,61 @@ def quantized_unary(g: Builder) -> str:
     return _finish(g, g.op(op, x, **attributes), dtype, shape, scale)
 
 
+@pattern("QDQLookupFusion", share=3)
+def quantized_chain(g: Builder) -> list[str]:
+    """Elementwise operators on one quantized tensor, with or without a Q/DQ pair between them."""
+    dtype, shape = _start(g), g.shape(0, 1, 2, 3)
+    x = y = Quantization(g, dtype, shape).input(shape)
+    results = []
+    for step in range(g.pick("length", 1, 2, 3)):
+        if step and g.pick("pair", True, False):
+            parameters = Quantization(g, quantized_type(g, dtype), scale=2.0**-5)
+            y = parameters.dequantize(parameters.quantize(y))
+        op = g.pick("op", "Sigmoid", "Tanh", "HardSigmoid", "Relu", "Abs", "Neg", "Erf", "Mul", "Add", "Sub", "Div")
+        if op == "Div":
+            y = g.op(op, y, g.scalar("divisor", 2, 0.0, like=shape))
+        elif op in ("Mul", "Add", "Sub"):
+            parameters, sizes = Quantization(g, dtype), g.broadcast("operand", [], shape)
+            other = g.pick("operand from", lambda _: x, lambda _: x, g.weight, parameters.weight, parameters.input)
+            y = g.op(op, *g.pick("order", tuple, reversed)([y, other(sizes)]))
+        else:
+            y = g.op(op, y)
+        results += [y] * g.twist("read on the way")
+    return [*results, _finish(g, y, dtype)]
+
+
+@pattern("QDQGroupPreparation", share=2)
+def quantized_mean(g: Builder) -> str:
+    dtype, shape = _start(g), [g.size(), 3, *(g.size(empty=False) for _ in range(g.pick("spatial", 1, 2, 2, 3)))]
+    image = [g.axis(axis, len(shape)) for axis in range(2, len(shape))]
+    axes = g.vary("axes", image, image[::-1], image[1:] or None, [1, *image[1:]], None)
+    x = Quantization(g, dtype, shape).input(shape)
+    return _finish(g, g.reduce("ReduceMean", x, axes, keepdims=g.vary("keepdims", 1, 0)), dtype, scale=0.125)
+
+
+@pattern("QDQS8ToU8Transformer", share=3)
+def signed_branches(g: Builder) -> list[str]:
+    """One int8 tensor with several readers, some behind operators that move it."""
+    g.element(*g.since(19, "float16"))
+    shape, parameters = [1, 4, 5, 5], Quantization(g, "int8")
+    codes = parameters.quantize(g.input(shape)) if g.pick("computed", True, True, False) else g.input(shape, "int8")
+    results = []
+    for _ in range(g.pick("readers", 2, 3)):
+        op = g.pick("move", "", "", "Transpose", "Reshape", "Slice", "MaxPool", "Concat", "Tile", "Neg")
+        if op == "Concat":
+            y = g.op(op, codes, g.vary("joined with", codes, g.constant(np.full(shape, -7), "int8")), axis=0)
+        else:
+            y = _move(g, codes, shape, op) if op else codes
+        reader = g.pick("reader", "Conv", "Add", "DQ", "none") if op in ("", "Concat", "Neg") else "DQ"
+        y = y if reader == "none" else parameters.dequantize(y)
+        if reader == "Conv":
+            y = _finish(g, g.op("Conv", y, Quantization(g, "int8", zero=0).weight([4, 4, 1, 1])), "int8")
+        elif reader == "Add":
+            y = _finish(g, g.op("Add", y, Quantization(g, "int8").weight([5])), "int8")
+        results.append(y)
+    return results
+
+
 @pattern(_SELECTORS, share=3)
 def quantized_join(g: Builder) -> str:
     dtype, shape, op = _start(g), g.shape(1, 2, 3), g.pick("op", "Add", "Mul", "Concat", "Where")

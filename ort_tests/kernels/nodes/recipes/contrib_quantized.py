@@ -69,6 +69,14 @@ def activation(n: Draft) -> None:
     _result(n, 3, lambda: sigmoid(x) if n.op == "QLinearSigmoid" else np.where(x < 0, alpha * x, x), (0.004, 0.05))
 
 
+@contrib("QLookup")
+def lookup(n: Draft) -> None:
+    _codes(n, 0, n.shape(most=1000))
+    _codes(n, 1, [256])
+    n.expect(lambda x, table: table[x.astype(np.uint8)])
+    n.exact()
+
+
 @contrib("QLinearSoftmax")
 def softmax(n: Draft) -> None:
     x, opset = _operand(n, 0, n.shape(1)), n.pick(11, 13)

@@ -101,6 +101,10 @@ def _spelled_out(g: Sketch) -> str:
     return g("QuantizeLinear", y, np.float32(_OUTPUT_SCALE), np.uint8(0), precision=TensorProto.FLOAT)
 
 
+def _image_mean(g: Sketch) -> str:
+    return _quantize(g, g("ReduceMean", _input(g), axes=[2, 3]))
+
+
 def _signed(g: Sketch) -> str:
     x = _round_trip(g, g.input(3, 4), zero=0, dtype="int8")
     return _round_trip(g, g("MatMul", x, _weight(g, 4, 5)), scale=_OUTPUT_SCALE, zero=0, dtype="int8")
@@ -168,6 +172,8 @@ FUSIONS = (
     _fusion("qdq-shared", "EnsureUniqueDQForNodeUnit", _shared_dequantize, "QLinearSigmoid QLinearLeakyRelu", _QDQ),
     _fusion("qdq-spelled-out", _SELECTOR, _spelled_out, "QLinearSigmoid", _QDQ, since=23),
     _fusion("qdq-signed", "QDQS8ToU8Transformer", _signed, "QLinearMatMul", config={"session.qdqisint8allowed": "0"}),
+    _fusion("qdq-tanh", "QDQLookupFusion", lambda g: _quantize(g, g("Tanh", _input(g))), "QLookup", _QDQ),
+    _fusion("qdq-image-mean", "QDQGroupPreparation", _image_mean, "QLinearGlobalAveragePool", _QDQ),
     _fusion("relu-quantize", "ReluQuantRewrite", lambda g: _quantize(g, g("Relu", g.input(8)), zero=0), "", "Relu"),
     _fusion(
         "clip-quantize",

@@ -130,7 +130,7 @@ def quantize_dynamic(source: str, path: Path) -> None:
     quantization.quantize_dynamic(source, path)
 
 
-def quantize_static(source: str, path: Path) -> None:
+def quantize_static(source: str, path: Path, activations: str = "QInt8") -> None:
     """Calibrated on the inputs that lie beside the source."""
     from onnxruntime import quantization
 
@@ -140,7 +140,7 @@ def quantize_static(source: str, path: Path) -> None:
         def get_next(self) -> Any:
             return next(samples, None)
 
-    quantization.quantize_static(source, path, Reader())
+    quantization.quantize_static(source, path, Reader(), activation_type=quantization.QuantType[activations])
 
 
 def quantize_weights(source: str, path: Path, bits: str) -> None:
