@@ -1,7 +1,7 @@
 """Argument parsing and exit codes.
 
 Exit status: 0 all is well; 1 the check found something; 2 bad arguments or input; 3 the build or the environment
-failed. Each command's module has `add_arguments(parser)` and `run(arguments) -> int`.
+failed; 130 interrupted. Each command's module has `add_arguments(parser)` and `run(arguments) -> int`.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from ortpatch.errors import BuildError, OrtpatchError
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 
 COMMANDS = {
@@ -38,6 +39,7 @@ def _run(argv: Sequence[str]) -> int:
     return int(arguments.run(arguments))
 
 
+@signals_as_interrupt()
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(sys.argv[1:] if argv is None else argv)

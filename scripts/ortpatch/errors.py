@@ -15,3 +15,7 @@ class BuildError(OrtpatchError):
     """The build or the environment failed."""
 
     exit_status = 3
+
+
+class WriteError(BuildError, OSError):
+    """A file could not be written. The message names it as the user did."""

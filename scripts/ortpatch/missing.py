@@ -20,6 +20,7 @@ import onnx
 from ortpatch.build import process
 from ortpatch.errors import OrtpatchError
 from ortpatch.files import project_root, read_text, write_atomically
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import child, peers
 
@@ -195,6 +196,7 @@ def render(stock: Surface, ours: Surface) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+@signals_as_interrupt()
 def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/missing", description=__doc__)
     parser.add_argument("--python", type=Path, metavar="EXE", help="has our wheel (default: the one in dist/)")

@@ -18,8 +18,8 @@ from ortpatch.audit.wheel import WheelReport, audit_wheel
 from ortpatch.audit.workspace import Workspace
 from ortpatch.catalog import cases
 from ortpatch.errors import InputError
-from ortpatch.files import project_root, write_atomically
-from ortpatch.models.given import number, read_inputs
+from ortpatch.files import check_destination, project_root, write_atomically
+from ortpatch.models.given import files_read, number, read_inputs
 from ortpatch.models.loading import load_model
 from ortpatch.progress import say
 from ortpatch.runtime import peers
@@ -76,6 +76,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise InputError(f"--timeout must be above 0 and at most {_MOST_SECONDS} seconds")
     if arguments.junit and (arguments.junit.is_dir() or arguments.junit.suffix.lower() in (".onnx", cases.SUFFIX)):
         raise InputError(f"--junit {arguments.junit}: name the XML file to write")
+    if arguments.junit:
+        check_destination(arguments.junit, map(Path, [arguments.python, *(arguments.table or ())]))
 
 
 def _wheel(python: str | Path, arguments: argparse.Namespace, fixes: Fixes) -> WheelReport:
@@ -90,6 +92,8 @@ def _peer(word: str) -> str | Path:
 def _model(arguments: argparse.Namespace, fixes: Fixes) -> ModelReport:
     path: Path = arguments.model
     model, output = load_model(path), arguments.output or Path(f"{path.stem}-reduced")
+    if arguments.junit:
+        check_destination(arguments.junit, files_read(path, model, arguments.inputs or ()))
     if arguments.reduce:
         bug_report.check_folder(output)
     values = given.header_inputs(path, model) | read_inputs(arguments.inputs or (), model)

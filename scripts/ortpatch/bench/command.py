@@ -16,7 +16,7 @@ from ortpatch.bench.report import OURS, Report, load
 from ortpatch.bench.targets import judge
 from ortpatch.catalog.hub import HubError
 from ortpatch.errors import BuildError, InputError
-from ortpatch.files import read_text, write_atomically, write_json
+from ortpatch.files import check_destination, read_text, write_atomically, write_json
 from ortpatch.progress import Progress, say
 from ortpatch.runtime import peers
 
@@ -125,8 +125,13 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     if output and (output.suffix != ".json" or output.is_dir()):
         raise InputError(f"--output {output}: name a file that ends in .json")
+    # Before minutes of measuring, not after.
+    for path in (output, output.with_suffix(".png")) if output else ():
+        check_destination(path, filter(None, [arguments.source, arguments.page]))
     if arguments.page:
-        _around_results(arguments.page)  # Before minutes of measuring, not after.
+        for path in arguments.page, arguments.page.with_suffix(".json"), arguments.page.with_suffix(".png"):
+            check_destination(path)
+        _around_results(arguments.page)
     if arguments.source:
         if arguments.workloads or arguments.peer or arguments.python:
             raise InputError("--from shows a whole report: it takes no workloads, --peer or --python")

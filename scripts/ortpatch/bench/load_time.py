@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ortpatch.bench.large_graphs import KINDS
 from ortpatch.errors import OrtpatchError
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Failure, Runner
@@ -28,6 +29,7 @@ def _seconds(runner: Runner, kind: str, nodes: int, repeats: int) -> float:
     return min(times)
 
 
+@signals_as_interrupt()
 def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/load-time", description=__doc__)
     parser.add_argument("--python", type=Path, metavar="EXE", help="has the wheel (default: the one in dist/)")

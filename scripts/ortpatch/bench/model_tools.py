@@ -18,6 +18,7 @@ from ortpatch import cli
 from ortpatch.bench import machine
 from ortpatch.catalog import classifiers, detector, simple
 from ortpatch.errors import BuildError, OrtpatchError
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.inputs import seeded_inputs
@@ -96,6 +97,7 @@ def _scaling(folder: Path) -> Iterator[str]:
         yield f"| {' '.join(given) or 'no flags'} | {timed('inspect', model, *flags)} |"
 
 
+@signals_as_interrupt()
 def main() -> None:
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}")
     tables = parser.add_subparsers(dest="table", required=True)

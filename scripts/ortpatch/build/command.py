@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -115,8 +114,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.conda_channel:
         # As a variable, it also reaches containers and the tests.
         os.environ[channel.VARIABLE] = channel.as_url(arguments.conda_channel, "--conda-channel:")
-    # A CI system stops a job with SIGTERM; the compilers must stop with it.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     output_dir = _output_dir(arguments)
     options = _options(arguments)
     if (arguments.cpu or arguments.cpp) and not arguments.test:

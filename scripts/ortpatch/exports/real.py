@@ -20,6 +20,7 @@ from ortpatch.exports import decoding, installing, recipes
 from ortpatch.exports.decoding import SMOLLM
 from ortpatch.exports.recipes import Recipe
 from ortpatch.files import default_cache_dir
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import compare
@@ -192,6 +193,7 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
             yield wheels.genai_runtime(python, made(_BUILT_FLOAT.name, cache_dir))
 
 
+@signals_as_interrupt()
 def main() -> int:
     names = [*(recipe.name for recipe in RECIPES), _BUILDER, _INSTALL]
     parser = argparse.ArgumentParser(prog="ci/real-models", description=__doc__)

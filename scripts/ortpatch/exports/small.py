@@ -16,6 +16,7 @@ from ortpatch.errors import BuildError, OrtpatchError
 from ortpatch.exports import recipes
 from ortpatch.exports.recipes import Recipe
 from ortpatch.files import default_cache_dir, project_root
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.models.graphs import all_nodes
 from ortpatch.progress import say
 from ortpatch.runtime.runner import Options, Runner
@@ -120,6 +121,7 @@ def _write(recipe: Recipe, scratch: Path, python: Path, runner: Runner) -> None:
     np.savez_compressed(FOLDER / f"{recipe.name}.npz", **inputs, **outputs)
 
 
+@signals_as_interrupt()
 def main() -> int:
     try:
         python = recipes.tools(default_cache_dir())

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from ortpatch.errors import InputError
-from ortpatch.models import polygraphy_json
+from ortpatch.models import external, polygraphy_json
 from ortpatch.runtime.child import narrow
 from ortpatch.runtime.inputs import required_inputs
 from ortpatch.runtime.runner import Values
@@ -27,10 +27,20 @@ def number(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
 
 
-def _read_values(source: str) -> Mapping[str, Any]:
+def _named_path(source: str) -> tuple[str, Path]:
     name, _, file = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-    path = Path(file)
-    if path.suffix.lower() == ".json" and not name:
+    return name, Path(file)
+
+
+def files_read(path: Path, model: onnx.ModelProto, sources: Sequence[str]) -> list[Path]:
+    """The files of a model and of its `--inputs`, which no output may replace."""
+    data = [path.parent / name for name in external.data_files(model)]
+    return [path, *data, *(file for source in sources for file in polygraphy_json.files(_named_path(source)[1]))]
+
+
+def _read_values(source: str) -> Mapping[str, Any]:
+    name, path = _named_path(source)
+    if (path.suffix.lower() == ".json" or path.is_dir()) and not name:
         values = polygraphy_json.read(path)
         if isinstance(values, list) and values and isinstance(values[0], dict):
             values = values[0]  # Polygraphy's --save-inputs writes one object for each iteration.

@@ -32,12 +32,7 @@ _SIGNATURES = {
 
 def load_model(path: Path, data_folder: Path | None = None, need_data: bool = True) -> onnx.ModelProto:
     """The model, without its external data, which is in `data_folder` (by default the model's)."""
-    if path.suffix.lower() == TEXT_SUFFIX:
-        from ortpatch.catalog.cases import parse_model
-
-        model = parse_model(read_text(path), path)
-    else:
-        model = _parse(path)
+    model = _parse_text(path) if path.suffix.lower() == TEXT_SUFFIX else _parse(path)
     if not model.HasField("graph"):
         raise InputError(f"{path} is not an ONNX model, or is cut short: it has no graph")
     if not model.opset_import and model.ir_version >= 3:
@@ -47,6 +42,15 @@ def load_model(path: Path, data_folder: Path | None = None, need_data: bool = Tr
     _check_limits(model, path)
     external.check(model, path, data_folder or path.parent, need_data)
     return model
+
+
+def _parse_text(path: Path) -> onnx.ModelProto:
+    from ortpatch.catalog.cases import parse_model
+
+    try:
+        return parse_model(read_text(path), path)
+    except DecodeError:  # ONNX's parser hands its result over as bytes, and goes deeper than protobuf reads.
+        raise InputError(f"{path}: its subgraphs or types are nested more than {MAX_DEPTH} deep") from None
 
 
 def _parse(path: Path) -> onnx.ModelProto:

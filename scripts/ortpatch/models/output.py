@@ -1,9 +1,8 @@
 """What the commands print and write."""
 
-from collections.abc import Iterable
-from pathlib import Path
+from ortpatch.files import check_destination
 
-from ortpatch.errors import InputError
+__all__ = ["check_destination", "counted", "printable"]
 
 
 def printable(text: str) -> str:
@@ -15,13 +14,3 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def check_destination(path: Path, sources: Iterable[Path]) -> None:
-    if path.exists() and not path.is_file():
-        raise InputError(f"cannot write {path}: it is not a regular file")
-    if not next(folder for folder in path.absolute().parents if folder.exists()).is_dir():
-        raise InputError(f"cannot write {path}: {path.parent} is not a folder")
-    for source in sources:
-        if path.exists() and source.exists() and path.samefile(source):
-            raise InputError(f"writing {path} would overwrite the input {source}; choose another name")

@@ -1,4 +1,4 @@
-"""The JSON files of `polygraphy run --save-inputs` and `--save-outputs`."""
+"""The JSON files, and the folders of them, of `polygraphy run --save-inputs` and `--save-outputs`."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ import numpy as np
 
 from ortpatch.errors import InputError
 from ortpatch.files import read_text
+from ortpatch.progress import say
 
 
 def _decoded(entries: dict[str, Any]) -> Any:
@@ -21,8 +22,18 @@ def _decoded(entries: dict[str, Any]) -> Any:
     return entries["values"] if kind in ("LazyArray", "LazyNumpyArray") else entries
 
 
+def files(path: Path) -> list[Path]:
+    """Given a name with no suffix, Polygraphy makes a folder with a file for each iteration. Their names sort."""
+    return sorted(path.glob("[!.]*.json")) if path.is_dir() else [path]
+
+
 def read(path: Path) -> Any:
-    """Any JSON file, with Polygraphy's arrays decoded."""
+    """Any JSON file, or the first iteration in a folder, with Polygraphy's arrays decoded."""
+    if not (found := files(path)):
+        raise InputError(f"{path} is a folder, but not one that Polygraphy saved: it has no .json file")
+    if len(found) > 1:
+        say(f"note: {path} holds {len(found)} iterations; using the first, {found[0].name}")
+    path = found[0]
     try:
         return json.loads(read_text(path), object_hook=_decoded)
     except json.JSONDecodeError as error:

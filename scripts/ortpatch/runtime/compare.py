@@ -1,5 +1,6 @@
 """Compares two runs' outputs: names, types, shapes, NaNs and values."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -42,6 +43,8 @@ class Comparison:
     detail: str = ""
     absolute: Largest | None = None
     relative: Largest | None = None
+    rmse: float | None = None
+    cosine: float | None = None
 
     def __str__(self) -> str:
         parts = [self.detail or "agrees"]
@@ -58,11 +61,20 @@ class Tolerance:
 
     With `scaled`, rtol applies to the tensor's largest finite magnitude instead: the rounding of a deep network is
     in proportion to its large values, even where they cancel.
+
+    `max_rmse` and `min_cosine` bound a tensor as a whole. With either, single values are judged only if atol or rtol
+    is given too.
     """
 
     atol: float | None = None
     rtol: float | None = None
     scaled: bool = False
+    max_rmse: float | None = None
+    min_cosine: float | None = None
+
+    @property
+    def judges_single_values(self) -> bool:
+        return (self.atol, self.rtol) != (None, None) or (self.max_rmse, self.min_cosine) == (None, None)
 
 
 def compare(
@@ -125,6 +137,33 @@ def _largest(errors: NDArray[Any], expected: NDArray[Any], actual: NDArray[Any])
     return Largest(float(errors.max()), index, expected[index].item(), actual[index].item())
 
 
+def _root_mean_square(values: NDArray[Any]) -> float:
+    sizes = np.abs(values)
+    largest = float(sizes.max(initial=0))
+    # Scaled first, as the squares of float64 values can overflow or vanish.
+    return largest * math.sqrt(np.square(sizes / largest).mean()) if 0 < largest < math.inf else largest
+
+
+def _cosine(want: NDArray[Any], got: NDArray[Any]) -> float:
+    """Over the places where both are finite. Two zero tensors have 1, and a zero tensor and another have 0."""
+    finite = np.isfinite(want) & np.isfinite(got)
+    want, got = (values[finite].astype(np.result_type(values, np.float64)) for values in (want, got))
+    first, second = _root_mean_square(want), _root_mean_square(got)
+    if not first or not second:
+        return float(first == second)
+    # From the distance of the two directions: unlike their product, it gives exactly 1 for equal tensors.
+    return max(1 - _root_mean_square(want / first - got / second) ** 2 / 2, -1.0)
+
+
+def _beyond_bounds(rmse: float, cosine: float, tolerance: Tolerance) -> list[str]:
+    found = []
+    if tolerance.max_rmse is not None and rmse > tolerance.max_rmse:
+        found.append(f"the root-mean-square error is above {tolerance.max_rmse}")
+    if tolerance.min_cosine is not None and cosine < tolerance.min_cosine:
+        found.append(f"the cosine is below {tolerance.min_cosine}")
+    return found
+
+
 def _compare_arrays(name: str, expected: NDArray[Any], actual: NDArray[Any], tolerance: Tolerance) -> Comparison:
     def count(wrong: NDArray[Any], what: str) -> str:
         first = list(_position(wrong.argmax(), expected.shape))
@@ -151,11 +190,13 @@ def _compare_arrays(name: str, expected: NDArray[Any], actual: NDArray[Any], tol
         size = np.abs(want.astype(np.result_type(want, np.float64)))
         size[~np.isfinite(size)] = 0
         relative = np.where(error > 0, error / size, 0)
+        rmse, cosine = _root_mean_square(error), _cosine(want, got)
     atol, rtol = (default if value is None else value for value in (tolerance.atol, tolerance.rtol))
     wrong = error > atol + rtol * (size.max() if tolerance.scaled else size)
-    largest = _largest(error, expected, actual), _largest(relative, expected, actual)
+    measures = _largest(error, expected, actual), _largest(relative, expected, actual), rmse, cosine
     if (nans := np.isnan(want) != np.isnan(got)).any():
-        return Comparison(name, "nan", count(nans, "are NaN on one side only"), *largest)
-    if wrong.any():
-        return Comparison(name, "value", count(wrong, "differ"), *largest)
-    return Comparison(name, None, "", *largest)
+        return Comparison(name, "nan", count(nans, "are NaN on one side only"), *measures)
+    if not tolerance.judges_single_values:
+        wrong = np.isinf(error)  # The cosine leaves infinities out, so it cannot excuse a wrong one.
+    reasons = ([count(wrong, "differ")] if wrong.any() else []) + _beyond_bounds(rmse, cosine, tolerance)
+    return Comparison(name, "value" if reasons else None, "; ".join(reasons), *measures)

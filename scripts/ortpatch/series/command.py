@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ortpatch.build.engines.choice import CHOICES
 from ortpatch.errors import InputError
-from ortpatch.files import default_cache_dir
+from ortpatch.files import check_destination, default_cache_dir
 from ortpatch.series import against, check, fit, prove, status, table
 from ortpatch.series.checkout import BASE, checkout
 from ortpatch.series.export import export
@@ -104,8 +104,9 @@ def _pr(project: Project, arguments: argparse.Namespace) -> int:
     if others:
         raise InputError(f"'{arguments.patch}' is {len(others) + 1} patches, and a pull request is for one")
     output = arguments.output or project.workspace / "reports/pr" / Path(patch.name).with_suffix(".md")
-    if output.is_dir():
-        raise InputError(f"--output: {output} is a folder")
+    check_destination(
+        output, filter(None, [arguments.benchmark, project.patches / "series", *(p.path for p in series)])
+    )
     figures = read_figures(arguments.benchmark) if arguments.benchmark else None
     request = prepare.prepare(series, patch, _wheels(project, arguments), _tree(project, arguments), output, figures)
     _report(arguments, prepare.describe(request), **asdict(request))

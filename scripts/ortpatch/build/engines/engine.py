@@ -6,14 +6,14 @@ import os
 import shutil
 import signal
 import subprocess
-import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ortpatch.errors import BuildError
+from ortpatch.interrupts import signals_as_interrupt
 
 _ANSWER_SECONDS = 60
 _CLEAN_UP_SECONDS = 30
@@ -22,20 +22,6 @@ _AMPLE = 16384  # open files, and processes
 
 def _last_lines(text: str, count: int = 3) -> str:
     return "\n".join(text.strip().splitlines()[-count:])
-
-
-@contextlib.contextmanager
-def _signals_as_interrupt() -> Iterator[None]:
-    """A cancelled CI job or a closed terminal must clean up just as Ctrl-C does."""
-    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    changed = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in changed:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in changed:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _fail_podman_build(client: "subprocess.Popen[bytes]") -> None:
@@ -103,7 +89,7 @@ class Engine:
         command = [self.name, "build", "--force-rm", "--network=host", *self._limits(), "--tag", tag]
         command += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         log.parent.mkdir(parents=True, exist_ok=True)
-        with _signals_as_interrupt(), log.open("wb") as output:
+        with signals_as_interrupt(), log.open("wb") as output:
             client = subprocess.Popen(
                 [*command, context], stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
             )
@@ -125,7 +111,7 @@ class Engine:
         create = [self.name, "create", "--rm", "--name", name, "--security-opt=label=disable"]
         # The values travel in the client's environment, where `ps` does not show a proxy's password.
         create += [*self._user(), *self._limits(), *(f"--env={variable}" for variable in environment), *options]
-        with _signals_as_interrupt():
+        with signals_as_interrupt():
             # In sessions of their own, Ctrl-C does not reach the clients: one that is cut short may leave a container.
             creator = subprocess.Popen(
                 [*create, image, *command],

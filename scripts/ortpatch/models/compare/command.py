@@ -5,13 +5,13 @@ import json
 from pathlib import Path
 
 from ortpatch.errors import BuildError, InputError
-from ortpatch.models import external
+from ortpatch.files import check_destination
+from ortpatch.models import polygraphy_json
 from ortpatch.models.compare import saved, sides
 from ortpatch.models.compare.report import Report
 from ortpatch.models.compare.saved import Run
 from ortpatch.models.compare.sides import Side
-from ortpatch.models.given import number, read_inputs
-from ortpatch.models.output import check_destination
+from ortpatch.models.given import files_read, number, read_inputs
 from ortpatch.progress import say
 from ortpatch.runtime.compare import Tolerance, compare
 from ortpatch.runtime.inputs import parse_shapes, required_inputs, seeded_inputs
@@ -38,8 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--atol", type=number, help="the absolute tolerance (default: by type)")
     add("--rtol", type=number, help="the relative tolerance (default: by type)")
+    instead = "; single values may then differ, unless --atol or --rtol is given too"
+    add("--max-rmse", type=number, metavar="X", help=f"the largest root-mean-square error of an output{instead}")
+    add("--min-cosine", type=number, metavar="X", help=f"the smallest cosine similarity of an output{instead}")
     add("--shape", action="append", default=[], metavar="NAME:1x3x224x224", help="of a dynamic input; may be repeated")
-    add("--inputs", action="append", default=[], metavar="FILE", help="FILE.npz, FILE.json or NAME=FILE.npy")
+    add(
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="FILE.npz, FILE.json, NAME=FILE.npy, or a folder of Polygraphy's",
+    )
     add("--seed", type=int, help="for the inputs that are not given (default: 0)")
     add("--save-outputs", type=Path, metavar="FILE", help="save the first run, with its inputs")
     add("--load-outputs", type=Path, metavar="FILE", help="expect the outputs of this saved run, or of Polygraphy's")
@@ -52,6 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _check(arguments: argparse.Namespace, chosen: list[Side]) -> None:
     if not 0 < arguments.timeout <= _MOST_SECONDS:
         raise InputError(f"--timeout must be above 0 and at most {_MOST_SECONDS} seconds")
+    if (arguments.min_cosine or 0) > 1:
+        raise InputError("--min-cosine must be between 0 and 1, as no cosine is larger")
     for library in arguments.custom_ops:
         if not library.is_file():
             raise InputError(
@@ -60,9 +71,9 @@ def _check(arguments: argparse.Namespace, chosen: list[Side]) -> None:
     if arguments.load_outputs and len(chosen) > 1:
         raise InputError("--load-outputs is the first of the two runs: give one model, one --python and one --level")
     if arguments.save_outputs:
-        sources = [side.path for side in chosen] + arguments.custom_ops + list(filter(None, [arguments.load_outputs]))
-        sources += [side.path.parent / name for side in chosen for name in external.data_files(side.model)]
-        sources += [Path(name) for source in arguments.inputs for name in (source, source.partition("=")[2])]
+        sources = [file for side in chosen for file in files_read(side.path, side.model, arguments.inputs)]
+        sources += [*arguments.custom_ops, *map(Path, arguments.python)]
+        sources += polygraphy_json.files(arguments.load_outputs) if arguments.load_outputs else []
         check_destination(arguments.save_outputs, sources)
 
 
@@ -110,7 +121,8 @@ def run(arguments: argparse.Namespace) -> int:
     if len(runs) == 1:
         return 0
     expected, actual = runs
-    comparisons = [] if failed else compare(expected.outputs, actual.outputs, Tolerance(arguments.atol, arguments.rtol))
+    tolerance = Tolerance(arguments.atol, arguments.rtol, max_rmse=arguments.max_rmse, min_cosine=arguments.min_cosine)
+    comparisons = [] if failed else compare(expected.outputs, actual.outputs, tolerance)
     report = Report(expected.label, actual.label, comparisons, failed)
     print(json.dumps(report.to_json(), indent=2) if arguments.json else report, flush=True)
     return int(not report.agrees)

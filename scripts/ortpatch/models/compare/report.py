@@ -40,6 +40,8 @@ class Report:
             for kind, largest in ("absolute", each.absolute), ("relative", each.relative):
                 if largest:
                     lines.append(f"  largest {kind} error {largest if largest.error else 0}")
+            if each.rmse is not None:
+                lines.append(f"  root-mean-square error {each.rmse:.3g}, cosine {each.cosine:.9g}")
         wrong, total = sum(bool(each.problem) for each in self.comparisons), counted(len(self.comparisons), "output")
         if self.failure:
             lines.append(f"DIFFERENT: {self.failure}")
@@ -49,7 +51,12 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         outputs = [
-            {**vars(each), "absolute": _largest(each.absolute), "relative": _largest(each.relative)}
+            {
+                **vars(each),
+                "absolute": _largest(each.absolute),
+                "relative": _largest(each.relative),
+                "rmse": None if each.rmse is None else _number(each.rmse),
+            }
             for each in self.comparisons
         ]
         sides = {"expected": self.expected, "actual": self.actual}

@@ -92,7 +92,7 @@ def _load_polygraphy(path: Path) -> Run:
     return Run(f"{path}, saved by Polygraphy's {runner}", None, dict(iterations[0]["outputs"]))
 
 
-def load(path: Path) -> Run:
+def _is_ours(path: Path) -> bool:
     """The kind of file is told by its content, not by its name."""
     try:
         with path.open("rb") as file:
@@ -102,8 +102,13 @@ def load(path: Path) -> Run:
     if not start.startswith(b"PK") and not start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b"{", b"[")):
         cause = "a Git LFS pointer" if b"git-lfs" in start else "not a file of saved outputs" if start else "empty"
         raise InputError(f"{path} is {cause}")
+    return start.startswith(b"PK")
+
+
+def load(path: Path) -> Run:
+    ours = not path.is_dir() and _is_ours(path)
     try:
-        return _load_ours(path) if start.startswith(b"PK") else _load_polygraphy(path)
+        return _load_ours(path) if ours else _load_polygraphy(path)
     except (LookupError, ValueError, TypeError, AttributeError, EOFError, MemoryError, RuntimeError) as error:
         raise InputError(f"{path} is damaged: {error!r}") from None
     except (zipfile.BadZipFile, zlib.error) as error:

@@ -8,10 +8,9 @@ from pathlib import Path
 import onnx_graphsurgeon as gs
 
 from ortpatch.errors import InputError
-from ortpatch.files import write_atomically
+from ortpatch.files import check_destination, write_atomically
 from ortpatch.models import external, outline
 from ortpatch.models.loading import load_model
-from ortpatch.models.output import check_destination
 from ortpatch.models.plugin import config, flags, plugins, saving, validity
 from ortpatch.models.plugin.log import Log
 from ortpatch.models.plugin.match import match_all
@@ -68,6 +67,10 @@ def _subject(arguments: argparse.Namespace) -> Subject:
     return Subject(model, typed, folder)
 
 
+def _config_file(arguments: argparse.Namespace) -> Path:
+    return Path(arguments.config or arguments.model.with_name(_CONFIG))
+
+
 def _match(
     arguments: argparse.Namespace, subject: Subject, chosen: list[Plugin], sources: list[Path], log: Log
 ) -> None:
@@ -85,9 +88,8 @@ def _match(
 def _replace(
     arguments: argparse.Namespace, subject: Subject, known: list[Plugin], sources: list[Path], log: Log
 ) -> None:
-    config_file = arguments.config or arguments.model.with_name(_CONFIG)
+    config_file = _config_file(arguments)
     output = arguments.output or arguments.model.with_name(_REPLACED)
-    sources = [*sources, config_file]
     check_destination(output, sources)
     if not config_file.exists():
         raise InputError(f"there is no config at {config_file}: `ortpatch plugin match` writes one")
@@ -115,8 +117,10 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = plugins.find(arguments.plugin_dir, arguments.include, arguments.exclude)
     subject = _subject(arguments)
     data = [subject.folder / name for name in external.data_files(subject.model)]
-    sources = [arguments.model, *data, *(plugin.file for plugin in chosen)]
+    sources = [arguments.model, *data, *arguments.plugin_dir.glob("*/*.py")]
+    if arguments.action == "replace":
+        sources.append(_config_file(arguments))
     if arguments.log_file:
-        check_destination(arguments.log_file, sources)
+        check_destination(arguments.log_file, sources, appended=True)
     (_replace if arguments.action == "replace" else _match)(arguments, subject, chosen, sources, flags.log(arguments))
     return 0

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
+from ortpatch.files import writing
 from ortpatch.models.output import printable
 
 _SHOWN = 10
@@ -18,7 +19,7 @@ class Log:
 
     def _write(self, line: str, stream: TextIO) -> None:
         if self._file:
-            with self._file.open("a", encoding="utf-8") as file:
+            with writing(self._file), self._file.open("a", encoding="utf-8") as file:
                 print(printable(line), file=file)
         else:
             print(printable(line), file=stream, flush=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ortpatch.errors import InputError
 from ortpatch.models.output import printable
-from ortpatch.models.plugin import compatibility
+from ortpatch.models.plugin import compatibility, patterns
 
 SHIPPED = Path(__file__).with_name("shipped")
 PATTERN = "pattern.py"
@@ -51,6 +51,7 @@ class Plugin:
     @functools.cached_property
     def _module(self) -> ModuleType:
         compatibility.provide_polygraphy()
+        patterns.install()
         finder = importlib.machinery.FileFinder(
             self._folder,
             (compatibility.Loader, [".py"]),

@@ -6,9 +6,8 @@ from pathlib import Path
 import onnx
 
 from ortpatch.errors import InputError
-from ortpatch.files import replacing, write_atomically
+from ortpatch.files import check_destination, replacing, write_atomically
 from ortpatch.models import external, loading
-from ortpatch.models.output import check_destination
 
 
 def _serialized(model: onnx.ModelProto, path: Path) -> bytes:
@@ -30,6 +29,6 @@ def save(model: onnx.ModelProto, folder: Path | None, path: Path, sources: Seque
         return
     data = path.with_name(f"{path.name}.data")
     check_destination(data, sources)
-    with replacing(path) as model_part, replacing(data) as data_part:
+    with replacing(data) as data_part:
         external.gather(model, folder, data_part, data.name)
-        model_part.write_bytes(_serialized(model, path))
+        write_atomically(path, _serialized(model, path))
