@@ -50,13 +50,13 @@ def check_destination(path: Path, sources: Iterable[Path] = (), *, appended: boo
         raise InputError(f"cannot write {path}: {path.parent} is not a folder") from None
     except OSError as error:
         raise WriteError(f"cannot write {path}: {error.strerror}") from None
+    for source in sources:
+        with contextlib.suppress(OSError):  # Whoever reads a missing input reports it.
+            if path.samefile(source):
+                raise InputError(f"writing {path} would overwrite the input {source}; choose another name")
     if not stat.S_ISREG(found.st_mode):
         kind = _NOT_FILES.get(stat.S_IFMT(found.st_mode), "a special file")
         raise InputError(f"cannot write {path}: it is {kind}, not a regular file; choose another name")
-    for source in sources:
-        with contextlib.suppress(OSError):  # Whoever reads a missing input reports it.
-            if os.path.samestat(found, source.stat()):
-                raise InputError(f"writing {path} would overwrite the input {source}; choose another name")
 
 
 @contextlib.contextmanager

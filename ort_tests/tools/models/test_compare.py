@@ -105,6 +105,7 @@ def test_polygraphys_files(compare):
         ("--level none", "nothing to compare"),
         ("--level none --level basic --level all", "or twice"),
         ("--atol -1", "not a number of 0 or more"),
+        ("--min-cosine 99", "between 0 and 1"),
         ("--shape x:3", "does not fit"),
         ("other.onnx", "needs the inputs ['z']"),
         ("custom.onnx", "give its library with --custom-ops"),
@@ -119,3 +120,46 @@ def test_bad_input(compare, save, words, message):
     save(RELU.replace("Relu", "my.Op"), "custom.onnx", domains=["my"])
     done = compare("relu.onnx", *words.split())
     assert (done.status, message in done.err) == (2, True), done.err
+
+
+@pytest.mark.parametrize(
+    ("bounds", "status"),
+    [
+        ("", 1),
+        ("--max-rmse 1.5", 0),
+        ("--max-rmse 1.4", 1),
+        ("--min-cosine 0.79", 0),
+        ("--min-cosine 0.81", 1),
+        ("--min-cosine 0.79 --max-rmse 1.4", 1),
+        ("--min-cosine 0.79 --atol 1", 1),
+        ("--min-cosine 0.81 --atol 3", 1),
+    ],
+)
+def test_bounds_on_an_output_as_a_whole(ortpatch, save, bounds, status):
+    for op in "Identity", "Relu":
+        save(f"g (float[4] x) => (float[4] y) {{ y = {op}(x) }}", f"{op}.onnx")
+    Path("x.json").write_text('{"x": [4, -3, 0, 0]}')
+    words = "Identity.onnx", "Relu.onnx", "--inputs", "x.json", "--python", peers.stock("1.21.0"), *bounds.split()
+    done = ortpatch("compare", *words)
+    assert (done.status, "root-mean-square error 1.5, cosine 0.8\n" in done.out) == (status, True), done.out
+
+
+def test_json_has_the_error_and_the_cosine(compare):
+    Path("x.json").write_text('{"x": [[4, -3, 0], [0, 0, -Infinity]]}')
+    (output,) = json.loads(compare("identity.onnx", "relu.onnx", "--inputs", "x.json", "--json").out)["outputs"]
+    assert (output["rmse"], output["cosine"]) == ("inf", pytest.approx(0.8))
+
+
+def test_polygraphys_folders(compare):
+    Path("inputs").mkdir()
+    Path("outputs").mkdir()
+    loading = "--load-outputs", "outputs", "--inputs", "inputs"
+    assert "outputs is a folder, but not one that Polygraphy saved" in compare("relu.onnx", *loading).err
+    for index in 1, 0:
+        x = np.array([[-index - 1, 0, 1]], np.float32)
+        Path(f"inputs/{index:010}.json").write_text(json.dumps({"x": encoded(x)}))
+        Path(f"outputs/{index:010}.json").write_text(polygraphy_outputs(x.clip(0)))
+    Path("inputs/._0000000000.json").write_bytes(b"\0\5\x16\7")  # As macOS leaves in an archive.
+    assert compare("relu.onnx", *loading).status == 0
+    done = compare("identity.onnx", *loading)
+    assert (done.status, "got -1)" in done.out, "holds 2 iterations; using the first" in done.err) == (1, True, True)

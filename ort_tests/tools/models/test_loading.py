@@ -98,3 +98,12 @@ def test_functions_have_limits(save, last, message):
     save("\n".join(["g (float[4] x) => (float[4] y) { y = d.F0(x) }", *functions]), domains=["d"])
     with pytest.raises(InputError, match=message):
         load_model(Path("model.onnx"))
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
+@pytest.mark.parametrize(("depth", "cause"), [(31, "more than 30 deep"), (40, "more than 30 deep"), (200, "depth of")])
+def test_a_text_model_that_is_nested_too_deep(ortpatch, command, depth, cause):
+    nodes = "y = If (x) <then_branch = b () => (bool y) { " * depth + "y = Not(x)" + " }>" * depth
+    Path("deep.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["": 17]> g (bool x) => (bool y) {{ {nodes} }}')
+    done = ortpatch(*command, "deep.onnxtxt")
+    assert (done.status, cause in done.err) == (2, True), done.err[-200:]

@@ -63,3 +63,27 @@ def test_the_largest_errors_are_located() -> None:
 )
 def test_tolerances(tolerance: Tolerance, agree: bool) -> None:
     assert (not differences({"y": floats(1000, 1)}, {"y": floats(1000, 1.05)}, tolerance)) == agree
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "rmse", "cosine"),
+    [
+        ([0.0, 0.0], [0.0, 0.0], 0, 1),
+        ([0.0, 0.0], [2.0, 2.0], 2, 0),
+        ([1e200, 1e200], [-1e200, -1e200], 2e200, -1),
+        ([1e-200, 0], [0, 1e-200], 1e-200, 0),
+        (np.int8([-128, 127]), np.int8([127, -128]), 255, -2 * 128 * 127 / (128**2 + 127**2)),
+        (np.float16([6e4, 6e4]), np.float16([3e4, 3e4]), 3e4, 1),
+        ([1j, 0], [0j, 1], 1, 0),
+        ([np.nan, -np.inf, 3.0, 0.0], [np.nan, -np.inf, 1.0, 0.0], 1, 1),
+    ],
+)
+def test_root_mean_square_error_and_cosine(expected, actual, rmse, cosine):
+    (found,) = compare({"y": np.array(expected)}, {"y": np.array(actual)})
+    assert (found.rmse, found.cosine) == (pytest.approx(rmse, abs=0, rel=1e-9), pytest.approx(cosine))
+
+
+@pytest.mark.parametrize(("last", "problem"), [(0.3, None), (np.nan, "nan"), (np.inf, "value")])
+def test_a_cosine_excuses_no_nan_or_infinity(last, problem):
+    (found,) = compare({"y": np.array([0.1, 0.7, 0.3])}, {"y": np.array([0.1, 0.7, last])}, Tolerance(min_cosine=1))
+    assert found.problem == problem

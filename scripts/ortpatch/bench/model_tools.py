@@ -1,4 +1,4 @@
-"""`python -m ortpatch.bench.model_tools library|scaling`: the tables of docs/plugins.md and docs/inspect.md."""
+"""`python -m ortpatch.bench.model_tools library|uint8|scaling`: the tables of docs/plugins.md and docs/inspect.md."""
 
 import argparse
 import contextlib
@@ -7,7 +7,7 @@ import io
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,10 +19,13 @@ from ortpatch.bench import machine
 from ortpatch.catalog import classifiers, detector, simple
 from ortpatch.errors import BuildError, OrtpatchError
 from ortpatch.interrupts import signals_as_interrupt
+from ortpatch.models.given import read_inputs
+from ortpatch.models.loading import load_model
+from ortpatch.progress import say
 from ortpatch.runtime import peers
-from ortpatch.runtime.compare import Tolerance, differences
+from ortpatch.runtime.compare import Tolerance, compare, differences
 from ortpatch.runtime.inputs import seeded_inputs
-from ortpatch.runtime.runner import Options, Runner
+from ortpatch.runtime.runner import Options, Runner, Session, Values
 
 _TURN_SECONDS, _ROUNDS = 0.05, 15
 
@@ -45,9 +48,51 @@ def _models() -> Iterator[tuple[str, Callable[[], onnx.ModelProto]]]:
             yield f"{name}, {dtype}", partial(network, dtype)
 
 
-def _library(folder: Path, library: Path, python: str | Path, threads: int) -> Iterator[str]:
+def _setting(python: str | Path, threads: int) -> str:
     with Runner(python) as runner:
-        yield f"onnxruntime {runner.info().version}; threads: {threads}; {machine.describe()}.\n"
+        return f"onnxruntime {runner.info().version}; threads: {threads}; {machine.describe()}.\n"
+
+
+def _in_turns(runners: Sequence[Runner], sessions: Sequence[Session], feeds: Values) -> list[float]:
+    """The median seconds of a run of each session."""
+    turns: list[list[float]] = [[] for _ in sessions]
+    for session in sessions:
+        session.bind(feeds)
+    for _ in range(_ROUNDS):
+        for runner, session, times in zip(runners, sessions, turns, strict=True):
+            times.append(median(session.time(_TURN_SECONDS, at_least=3)[1:]))
+            runner.pause()
+    return list(map(median, turns))
+
+
+def _uint8(folder: Path, path: Path, inputs: Sequence[str], python: str | Path, threads: int) -> Iterator[str]:
+    """The cosine is that of the worst output, against the unoptimized run, which uses no integer kernel."""
+    config, replaced = folder / "config.yaml", folder / "replaced.onnx"
+    _cpu_seconds("plugin", "match", path, "--include", "uint8_activations", "-o", config)
+    _cpu_seconds("plugin", "replace", path, "--config", config, "-o", replaced)
+    model = load_model(path)
+    feeds = seeded_inputs(model, given=read_inputs(inputs, model))
+    plain, exact = Options(threads=threads), Options(threads=threads, config={"session.x64quantprecision": "1"})
+    rows = {"as it is": (path, plain), "replaced": (replaced, plain), "replaced, without saturation": (replaced, exact)}
+    with Runner(python) as runner:
+        if failure := runner.run(replaced, None, exact).failure:
+            say(f"leaving out the run without saturation: {failure}")
+            rows.popitem()
+    yield _setting(python, threads)
+    yield "| model | ms | speed-up | cosine |\n|---|--:|--:|--:|"
+    with contextlib.ExitStack() as stack:
+        runners = [stack.enter_context(Runner(python)) for _ in rows]
+        with runners[0].load(path, Options("none")) as session:
+            expected = session.run(feeds)
+        sessions = [runner.load(*row) for runner, row in zip(runners, rows.values(), strict=True)]
+        times = _in_turns(runners, sessions, feeds)
+        for name, session, seconds in zip(rows, sessions, times, strict=True):
+            cosine = min(each.cosine for each in compare(expected, session.run(feeds)) if each.cosine is not None)
+            yield f"| {name} | {seconds * 1e3:.3g} | {times[0] / seconds:.2f} | {cosine:.6f} |"
+
+
+def _library(folder: Path, library: Path, python: str | Path, threads: int) -> Iterator[str]:
+    yield _setting(python, threads)
     yield "| model | as it is, ms | replaced, ms | speed-up |\n|---|--:|--:|--:|"
     paths = folder / "model.onnx", folder / "replaced.onnx"
     for name, build in _models():
@@ -59,14 +104,7 @@ def _library(folder: Path, library: Path, python: str | Path, threads: int) -> I
             sessions = first.load(paths[0], options), second.load(paths[1], options)
             if found := differences(sessions[0].run(feeds), sessions[1].run(feeds), Tolerance(scaled=True)):
                 raise BuildError(f"{name}: the replaced model gives another result: {found[0]}")
-            turns: tuple[list[float], list[float]] = [], []
-            for session in sessions:
-                session.bind(feeds)
-            for _ in range(_ROUNDS):
-                for runner, session, times in zip((first, second), sessions, turns, strict=True):
-                    times.append(median(session.time(_TURN_SECONDS, at_least=3)[1:]))
-                    runner.pause()
-        before, after = map(median, turns)
+            before, after = _in_turns((first, second), sessions, feeds)
         yield f"| {name} | {before * 1e3:.3g} | {after * 1e3:.3g} | {before / after:.2f} |"
 
 
@@ -89,7 +127,8 @@ def _scaling(folder: Path) -> Iterator[str]:
     yield "| matches | `match` | `replace` |\n|--:|--:|--:|"
     for count in 1000, 10_000:
         _chain(model, count, "Sigmoid")
-        yield f"| {count:,} | {timed('plugin', 'match', model)} | {timed('plugin', 'replace', model)} |"
+        matching = timed("plugin", "match", model, "--include", "silu")
+        yield f"| {count:,} | {matching} | {timed('plugin', 'replace', model)} |"
     _chain(model, 5000, "Exp")  # Every node is a segment of its own.
     yield "\n| `inspect`, 10,000 nodes | CPU seconds |\n|---|--:|"
     for given in (), ("--target", "rknn-2.3.2"), ("--target", "rknn-2.3.2", "--html", "page.html"):
@@ -102,19 +141,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}")
     tables = parser.add_subparsers(dest="table", required=True)
     tables.add_parser("scaling", help="CPU time of plugin match, plugin replace and inspect on large graphs")
-    add = tables.add_parser("library", help="models as they are, and with the SiLU plugin and the library").add_argument
-    add("library", type=Path, metavar="LIBRARY", help="what `python build.py --custom-ops` leaves in dist/")
-    add("--python", metavar="EXE", help="an interpreter with a stock wheel (default: one with the newest)")
-    add("--threads", type=int, default=1, metavar="N")
+    library = tables.add_parser("library", help="models as they are, and with the SiLU plugin and the library")
+    library.add_argument(
+        "library", type=Path, metavar="LIBRARY", help="what `python build.py --custom-ops` leaves in dist/"
+    )
+    uint8 = tables.add_parser("uint8", help="a quantized model as it is, and with uint8 activations")
+    uint8.add_argument("model", type=Path, metavar="MODEL")
+    uint8.add_argument("--inputs", action="append", default=[], metavar="FILE", help="as for `ortpatch compare`")
+    for add in library.add_argument, uint8.add_argument:
+        add("--python", metavar="EXE", help="an interpreter with a stock wheel (default: one with the newest)")
+        add("--threads", type=int, default=1, metavar="N")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="ortpatch-bench-") as name:
         folder = Path(name)
         if arguments.table == "scaling":
             lines = _scaling(folder)
         else:
-            lines = _library(
-                folder, arguments.library, arguments.python or peers.stock(peers.LATEST), arguments.threads
-            )
+            python = arguments.python or peers.stock(peers.LATEST)
+            if arguments.table == "uint8":
+                lines = _uint8(folder, arguments.model, arguments.inputs, python, arguments.threads)
+            else:
+                lines = _library(folder, arguments.library, python, arguments.threads)
         for line in lines:
             print(line, flush=True)
 

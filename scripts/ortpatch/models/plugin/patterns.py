@@ -59,7 +59,7 @@ class _Search:
         first = [((), number) for number in self._pattern.input_tensors[:1]]
         order = [next((each for each in wanted if any(slot in each.inputs for slot in first)), wanted[0])]
         rest = [each for each in wanted if each is not order[0]]
-        seen: dict[_Slot, int] = {}
+        seen: dict[_Slot, int] = {}  # When each tensor was first met.
 
         def promise(each: _Wanted) -> tuple[bool, int, bool]:
             # A tensor has one maker. Following the newest tensor leads to a join, which settles the other branches.
@@ -67,7 +67,7 @@ class _Search:
             return any(slot in seen for slot in each.outputs), newest, any(slot in seen for slot in each.inputs)
 
         while rest:
-            seen |= dict.fromkeys(order[-1].inputs + order[-1].outputs, len(order))
+            seen = dict.fromkeys(order[-1].inputs + order[-1].outputs, len(order)) | seen
             order.append(max(rest, key=promise))
             rest.remove(order[-1])
         return order

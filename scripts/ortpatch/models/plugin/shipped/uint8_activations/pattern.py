@@ -95,7 +95,7 @@ def _change(graph: gs.Graph, node: gs.Node, found: Ports) -> list[gs.Node]:
         if zero := given(node, position):
             node.inputs[position] = _unsigned(zero)
         else:
-            node.inputs.extend(gs.Variable.empty() for _ in range(position + 1 - len(node.inputs)))
+            node.inputs.extend([gs.Variable.empty() for _ in range(position + 1 - len(node.inputs))])
             scale = node.inputs[position - 1]
             node.inputs[position] = gs.Constant(f"{scale.name}_zero_point", np.full(scale.shape, _SHIFT, np.uint8))
     if node.op == "QuantizeLinear" and node.attrs.get("output_dtype"):
