@@ -1,21 +1,18 @@
-"""The custom-operator library on stock wheels, and the README's example, which uses it."""
+"""The custom-operator library on stock wheels, and the example that uses it."""
 
 import os
 import re
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-import ortpatch
 from ortpatch.build import custom_ops
-from ortpatch.files import project_root, read_text
+from ortpatch.files import project_root
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Options, Runner
+from support.examples import example, run_example
 from support.graphs import op_counts
 
 pytestmark = pytest.mark.native
@@ -45,35 +42,16 @@ def test_every_float16_is_within_one_ulp(library: Path, release: str) -> None:
                 assert np.abs(y.view(np.uint16).astype(int) - exact.view(np.uint16)).max() <= 1
 
 
-def example(page: str) -> str:
-    (block,) = re.findall(
-        r"```sh\n([^`]*ortpatch plugin replace[^`]*ortpatch compare[^`]*)```", read_text(project_root() / page)
-    )
-    return str(block)
-
-
-def test_the_readme_example(library: Path, tmp_path: Path) -> None:
+def test_the_example_of_the_docs(library: Path, tmp_path: Path) -> None:
     """Line by line, as it stands. Only the build is not run again: `library` is its result."""
-    build, *lines = example("README.md").splitlines()
-    assert example("docs/plugins.md") == example("README.md")
+    build, *lines = example("docs/plugins.md", "--custom-ops")
     assert build.split("#")[0].strip() == "python build.py --custom-ops"
     (tmp_path / "dist").mkdir()
     (tmp_path / "dist" / custom_ops.LIBRARY).symlink_to(library)
-    # The newest stock wheel stands in for the one that a user has installed beside ortpatch.
-    python, stock = shlex.quote(sys.executable), shlex.quote(str(peers.stock(peers.LATEST)))
-    functions = f"""
-        python() {{ command {python} "$@"; }}
-        ortpatch() {{ if [ "$1" = compare ]; then set -- "$@" --python {stock}; fi; python -m ortpatch "$@"; }}
-    """
-    (tmp_path / "path").mkdir()
-    (tmp_path / "path/ortpatch").symlink_to(Path(ortpatch.__file__).parent)
-    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "path")}
-    command = ["bash", "-ec", "\n".join([functions, *lines])]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "same: 1 output within tolerance" in done.stdout
-    assert "onnxruntime 1.21.0" not in done.stdout
+    printed = run_example(lines, tmp_path)
+    assert "same: 1 output within tolerance" in printed
+    assert "onnxruntime 1.21.0" not in printed
 
     before, after = (op_counts(onnx.load(tmp_path / name)) for name in ("model.onnx", "replaced.onnx"))
-    matched = int(re.findall(r"'silu': (\d+)", done.stdout)[0])
+    matched = int(re.findall(r"'silu': (\d+)", printed)[0])
     assert after["QuickGelu"] == before["Sigmoid"] - after["Sigmoid"] == matched - 1 > 0  # The edit kept one.

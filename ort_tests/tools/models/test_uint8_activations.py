@@ -7,12 +7,14 @@ import numpy as np
 import onnx
 import pytest
 
+from ortpatch.bench import model_tools
 from ortpatch.files import project_root
 from ortpatch.models.graphs import all_nodes
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.inputs import seeded_inputs
 from ortpatch.runtime.runner import Options, Runner
+from support.examples import example, run_example
 from support.graphs import op_counts
 
 # With this scale and zero point, normal values saturate at both ends.
@@ -28,6 +30,9 @@ CONSTANTS = {
     "real": np.eye(4, dtype=np.float32),
     "twice": np.array([1, 1, 2, 2], np.float32),
     "rows": np.array([8, 4]),
+    "one": np.array([1]),
+    "three": np.array([3]),
+    "four": np.array([4]),
     "yes": np.array(True),
 }
 Q, DQ = "q = QuantizeLinear(x, s, z)", "y = DequantizeLinear(t, s, z)"
@@ -142,6 +147,9 @@ def test_forms_of_scale_and_zero_point(write, replaced, nodes, zero):
         "t = com.microsoft.QLinearSigmoid(q, s, z, s, z)",
         "t = com.microsoft.QLinearLeakyRelu <alpha = 0.5> (q, s, z, s, z)",
         "t = com.microsoft.QLinearSoftmax <opset = 13> (q, s, z, s, z)",
+        "t = com.microsoft.QLinearAveragePool <kernel_shape = [3, 3]> (q, s, z, s, z)",
+        "e = Shape(x) a = Tile(q, e) b = Identity(a) t = Expand(b, one)",
+        "a = Unsqueeze(q, one) b = Squeeze(a, one) c = Gather <axis = 1> (b, one) t = Slice(c, one, four, three)",
         "t = com.microsoft.QLinearGlobalAveragePool(q, s, z, s, z)",
     ],
 )
@@ -218,3 +226,21 @@ def test_a_quantizers_model_keeps_no_product_in_float(replaced, runner, name, op
     shutil.copy(project_root() / f"ort_tests/graph/exports/{name}-static.onnx", "model.onnx")
     assert runner.run(replaced(), None, Options(save_optimized=Path("optimized.onnx"))).failure is None
     assert op_counts(onnx.load("optimized.onnx"))[op] == 0 < op_counts(onnx.load("model.onnx"))[op]
+
+
+def test_the_readme_example(tmp_path):
+    lines = example("README.md", "resnet-static")
+    assert example("docs/plugins.md", "resnet-static") == lines
+    (tmp_path / "ort_tests").symlink_to(project_root() / "ort_tests")
+    assert run_example(lines, tmp_path).count("same: 1 output within tolerance") == 2
+    assert {kind for kind, _ in zero_points(onnx.load(tmp_path / "replaced.onnx"), "QuantizeLinear")} == {"uint8"}
+
+
+def test_the_table_of_the_docs(monkeypatch, capsys):
+    model = project_root() / "ort_tests/graph/exports/resnet-static.onnx"
+    monkeypatch.setattr("sys.argv", ["model_tools", "uint8", str(model)])
+    monkeypatch.setattr(model_tools, "_ROUNDS", 1)
+    model_tools.main()
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
+    assert [row[0] for row in rows] == ["as it is", "replaced", "replaced, without saturation"]
+    assert min(float(row[3]) for row in rows) > 0.999
