@@ -103,7 +103,7 @@ def _render(report: ModelReport, model: onnx.ModelProto, trial: Trial) -> str:
         *([] if text else [f"With the attached `{_MODEL}` and `{_INPUTS}`:"]),
         f"```python\n{script}```",
         "### Platform",
-        f"ONNX Runtime {runtime.version}, Python {runtime.python}, {platform.system()} on {runtime.machine}",
+        f"{runtime.name}, Python {runtime.python}, {platform.system()} on {runtime.machine}",
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -1,6 +1,7 @@
 """`ortpatch audit`."""
 
 import argparse
+import functools
 import json
 import re
 import sys
@@ -8,7 +9,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from ortpatch.audit import baseline, bug_report, given, junit, table
+from ortpatch.audit import baseline, bug_report, given, junit, refusals, table
 from ortpatch.audit.fixes import Fixes
 from ortpatch.audit.judge import checking_runner
 from ortpatch.audit.model import ModelReport, audit_model
@@ -93,14 +94,22 @@ def _model(arguments: argparse.Namespace, fixes: Fixes) -> ModelReport:
     if arguments.reduce:
         bug_report.check_folder(output)
     values = given.header_inputs(path, model) | read_inputs(arguments.inputs or (), model)
-    feeds = samples(model, values, parse_shapes(arguments.shape or ()), arguments.seed or 0)
+    shapes = parse_shapes(arguments.shape or ())
+    feeds = functools.partial(samples, model, values, shapes, arguments.seed or 0)
     chosen = None if arguments.atol is None and arguments.rtol is None else Tolerance(arguments.atol, arguments.rtol)
     with (
         checking_runner(arguments.python, arguments.timeout or _MODEL_SECONDS) as runner,
         tempfile.TemporaryDirectory(prefix="ortpatch-") as folder,
     ):
         workspace = Workspace(runner, path, None if path.suffix.lower() == cases.SUFFIX else model, Path(folder))
-        report = audit_model(workspace, path, baseline.seeded(model), feeds, chosen, fixes)
+        repeatable = baseline.seeded(model)
+        try:
+            report = audit_model(workspace, path, repeatable, feeds(), chosen, fixes)
+        except refusals.RefusedInputsError as refusal:
+            if not (size := refusals.size_that_runs(workspace, repeatable, refusal, feeds)):
+                raise InputError(refusals.advice(model, refusal, values, shapes)) from None
+            say(f"the model refuses the default sizes, and runs with {size} for its open dimensions")
+            report = audit_model(workspace, path, repeatable, feeds(size), chosen, fixes)
         if arguments.reduce and report.trial and report.outcome.is_fault:
             say("reducing the model")
             smallest = reduce(report.trial, report.outcome.verdict.status, report.blame)
@@ -122,8 +131,9 @@ def run(arguments: argparse.Namespace) -> int:
         others = [_wheel(_peer(word), arguments, fixes) for word in arguments.table or ()]
         text, checks = table.render([*others, report]) if others else str(report), report.checks()
     if arguments.junit:
-        write_atomically(arguments.junit, junit.render(f"audit of onnxruntime {report.runtime.version}", checks))
+        write_atomically(arguments.junit, junit.render(f"audit of {report.runtime.name}", checks))
     if arguments.json:
-        text = json.dumps({"format": _FORMAT, "runtime": asdict(report.runtime), **report.to_json()}, indent=2)
+        runtime = {**asdict(report.runtime), "name": report.runtime.name}
+        text = json.dumps({"format": _FORMAT, "runtime": runtime, **report.to_json()}, indent=2)
     print(text, flush=True)
     return int(any(check.verdict.status.is_fault for check in checks))

@@ -13,6 +13,7 @@ from ortpatch.audit.fixes import Fixes
 from ortpatch.audit.judge import Status, Verdict, failed
 from ortpatch.audit.junit import Check
 from ortpatch.audit.losses import Loss, find_losses
+from ortpatch.audit.refusals import RefusedInputsError
 from ortpatch.audit.trial import Outcome, Trial
 from ortpatch.audit.workspace import Workspace
 from ortpatch.errors import InputError
@@ -70,7 +71,7 @@ class ModelReport:
     def __str__(self) -> str:
         verdict = self.outcome.verdict
         title = verdict.status.value if self.outcome.is_fault else "optimized equals unoptimized, up to rounding"
-        lines = [f"{self.path} on onnxruntime {self.runtime.version} ({self.runtime.machine}): {title}"]
+        lines = [f"{self.path} on {self.runtime.name} ({self.runtime.machine}): {title}"]
         lines += [f"  {verdict.detail}"] if verdict.detail else []
         lines += [f"  {label}: {text}" for label, text in self.findings()]
         if patches := self.fixes.of_pass(self.blame.optimizer or ""):
@@ -102,10 +103,11 @@ def audit_model(
             if report.trial:
                 continue  # These made-up values do not suit the model. Others did.
             verdict = failed(failure)
-            hint = "; --shape and --inputs set what it is run on" if failure.stage == "run" else ""
             if failure.kind == "error":
-                problem = f"onnxruntime {report.runtime.version} cannot run {path} even unoptimized"
-                raise InputError(f"{problem}, so there is nothing to compare with: {verdict.detail}{hint}") from None
+                problem = f"{report.runtime.name} cannot run {path} even unoptimized"
+                message = f"{problem}, so there is nothing to compare with: {verdict.detail}"
+                raise RefusedInputsError(message, feeds) if failure.stage == "run" else InputError(message) from None
+            hint = "; --shape and --inputs set what it is run on" if failure.stage == "run" else ""
             detail = f"{verdict.detail}, even with optimizations off{hint}"
             report.outcome = Outcome(Verdict(verdict.status, detail))
             return report

@@ -40,11 +40,11 @@ def _attention_inputs(graph: onnx.GraphProto, feeds: Values) -> Values:
     return values
 
 
-def samples(model: onnx.ModelProto, given: Values, shapes: Shapes, seed: int) -> Iterator[Values]:
+def samples(model: onnx.ModelProto, given: Values, shapes: Shapes, seed: int, free_size: int | None = None) -> Iterator[Values]:
     """Three, or just one if every input is given."""
     complete = all(value.name in given for value in required_inputs(model))
     for index in range(1 if complete else 3):
-        feeds = seeded_inputs(model, shapes, seed + index, given)
+        feeds = seeded_inputs(model, shapes, seed + index, given, free_size)
         if index == 2:
             feeds = {name: _in_other_range(value) for name, value in feeds.items()}
         yield feeds | _attention_inputs(model.graph, feeds) | given

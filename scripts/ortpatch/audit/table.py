@@ -31,7 +31,7 @@ def _faults(reports: Sequence[WheelReport]) -> Iterator[Sequence[object]]:
 
 
 def render(reports: Sequence[WheelReport]) -> str:
-    versions = ["ortpatch" if "ortpatch=" in report.runtime.build else report.runtime.version for report in reports]
+    versions = ["ortpatch" if report.runtime.is_ours else report.runtime.version for report in reports]
     machines = " and ".join(sorted({report.runtime.machine for report in reports}))
     parts = [
         "# Faults",

@@ -52,7 +52,7 @@ class WheelReport:
 
     def __str__(self) -> str:
         kinds = Counter(row.verdict.status.value for row in self.faults)
-        summary = f"onnxruntime {self.runtime.version} on {self.runtime.machine}: {len(self.rows)} cases, "
+        summary = f"{self.runtime.name} on {self.runtime.machine}: {len(self.rows)} cases, "
         summary += f"{self.count(Status.OK)} ok, {self.count(Status.NOT_APPLICABLE)} not applicable, "
         summary += f"{len(self.faults)} fault{'' if len(self.faults) == 1 else 's'}"
         if kinds:
@@ -68,7 +68,7 @@ def _explain(row: Row) -> str:
 
 def audit_wheel(runner: Runner, cases: Sequence[Case], fixes: Fixes) -> WheelReport:
     runtime, rows = runner.info(), []
-    with Progress(f"onnxruntime {runtime.version}") as progress:
+    with Progress(runtime.name) as progress:
         for done, case in enumerate(sorted(cases, key=lambda case: (case.optimizer, case.name))):
             progress.update(done, len(cases))
             rows.append(Row(case, judge(case, runner), fixes.of_case(case)))

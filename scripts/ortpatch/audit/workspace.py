@@ -11,11 +11,16 @@ import onnx
 
 from ortpatch.audit.judge import run_surely
 from ortpatch.models.external import data_files
-from ortpatch.runtime.runner import Failure, Options, Result, Runner, Values
+from ortpatch.runtime.runner import Failure, Options, Result, Runner, Session, Values
 
 UNOPTIMIZED = Options("none")
 _IN_MEMORY = "*/_ORT_MEM_ADDR_/*"  # The "file" that some releases save for weights that a pass has made.
 _DATA_FILE = "session.optimized_model_external_initializers_file_name"
+
+
+def _lacks_weights(model: onnx.ModelProto) -> Failure | None:
+    lacks = _IN_MEMORY in data_files(model)
+    return Failure("error", "load", "the saved model has addresses in place of weights") if lacks else None
 
 
 class Workspace:
@@ -28,9 +33,15 @@ class Workspace:
         self._model = model
 
     def run(self, model: onnx.ModelProto, feeds: Values | None, options: Options) -> Result:
-        if _IN_MEMORY in data_files(model):
-            return Result(failure=Failure("error", "load", "the saved model has addresses in place of weights"))
+        if failure := _lacks_weights(model):
+            return Result(failure=failure)
         return run_surely(self.runner, self._file(model), feeds, options)
+
+    def load(self, model: onnx.ModelProto, options: Options) -> Session:
+        """For several runs. Raises Failure."""
+        if failure := _lacks_weights(model):
+            raise failure
+        return self.runner.load(self._file(model), options)
 
     @contextlib.contextmanager
     def optimized(self, model: onnx.ModelProto, options: Options) -> Iterator[onnx.ModelProto | None]:

@@ -2,22 +2,25 @@
 
 import re
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ortpatch.errors import InputError
 from ortpatch.runtime.child import narrow
+from ortpatch.runtime.sizes import Shapes as Shapes
+from ortpatch.runtime.sizes import Sizes, is_fixed, is_mask
+from ortpatch.runtime.uses import Uses
 
-Shapes = Mapping[str, Sequence[int]]
-
-_BATCH, _OTHER = 1, 8  # Sizes for dynamic dimensions that nobody has set.
 _MAX_ELEMENTS = 2**32
-_KEEP_VALUES = {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+# What a graph cannot tell about an input, its name often does.
+_RATE_NAME = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
+_LENGTH_NAME = re.compile(r"(.*?)_?(?<![a-z])len(gth)?s?", re.IGNORECASE)
+_FACTOR_NAME = re.compile(r"speed|temperature|scales|(noise|length)_scale(_w)?", re.IGNORECASE)
+_USUAL_RATE = 16_000
 
 
 def parse_shapes(texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
@@ -39,13 +42,18 @@ def required_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 
 def seeded_inputs(
-    model: onnx.ModelProto, shapes: Shapes | None = None, seed: int = 0, given: Mapping[str, Any] | None = None
+    model: onnx.ModelProto,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    given: Mapping[str, Any] | None = None,
+    free_size: int | None = None,
 ) -> dict[str, Any]:
     """`given`, and a value for every other required input. The model's weights need not be loaded.
 
-    A value depends only on the seed and its input's name, type and shape. Floats are standard normal. Integers that
-    index a table stay inside it, and integer masks are all ones. A shape set for one input sets its named dimensions
-    in the others too; dimensions left open are 1 on the first axis and 8 elsewhere.
+    Floats are standard normal, and depend only on the seed and their input's name, type and shape. Integers that index
+    a table stay inside it, and masks, lengths, positions and sample rates fit the other inputs. A shape set for one
+    input sets its named dimensions in the others too. Dimensions left open get the size that the graph demands; where
+    it demands none, they are 1 on the first axis and `free_size` elsewhere: by default 8, or more for an image.
     """
     feeds = dict(given or {})
     inputs = {value.name: value for value in model.graph.input}
@@ -53,25 +61,26 @@ def seeded_inputs(
         if name not in inputs:
             raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, inputs)) or 'none'}")
     known = {**(shapes or {}), **{name: value.shape for name, value in feeds.items() if isinstance(value, np.ndarray)}}
-    symbols: dict[str, int] = {}
-    for name, shape in known.items():
-        _bind_symbols(inputs[name], shape, symbols)
-    for value in required_inputs(model):
-        if value.name not in feeds:
-            tensor = _tensor_type(value)
-            shape = known[value.name] if value.name in known else _default_shape(value, symbols)
-            random = np.random.default_rng([seed % 2**64, zlib.crc32(value.name.encode())])
-            array = _random_array(model.graph, value.name, tensor.elem_type, tuple(shape), random)
-            feeds[value.name] = [array] if _without_optional(value.type).HasField("sequence_type") else array
+    wanted = [value.name for value in required_inputs(model) if value.name not in feeds]
+    tensors = {name: _tensor_type(value) for name, value in inputs.items() if name in known or name in wanted}
+    uses = Uses(model)
+    sizes = Sizes(tensors, uses, known, free_size)
+    for name in wanted:
+        random = np.random.default_rng([seed % 2**64, zlib.crc32(name.encode())])
+        array = _random_array(uses, name, tensors[name].elem_type, tuple(sizes.shapes[name]), random)
+        if (fitting := _fitting(name, array, uses, sizes)) is not None:
+            array = np.broadcast_to(fitting, array.shape).astype(array.dtype, order="C")
+        feeds[name] = [array] if _without_optional(inputs[name].type).HasField("sequence_type") else array
     return feeds
 
 
 def default_shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
     """The shapes that `seeded_inputs` gives the input tensors of known rank that have a dynamic dimension."""
-    symbols: dict[str, int] = {}
-    tensors = [value for value in required_inputs(model) if value.type.tensor_type.elem_type]
-    dynamic = [value for value in tensors if not all(map(_is_fixed, value.type.tensor_type.shape.dim))]
-    return {value.name: _default_shape(value, symbols) for value in dynamic}
+    tensors = {value.name: value.type.tensor_type for value in required_inputs(model)}
+    tensors = {name: tensor for name, tensor in tensors.items() if tensor.elem_type}
+    dynamic = [name for name, tensor in tensors.items() if not all(map(is_fixed, tensor.shape.dim))]
+    shapes = Sizes(tensors, Uses(model), {}).shapes if dynamic else {}
+    return {name: shapes[name] for name in dynamic}
 
 
 def _without_optional(kind: onnx.TypeProto) -> onnx.TypeProto:
@@ -87,59 +96,28 @@ def _tensor_type(value: onnx.ValueInfoProto) -> onnx.TypeProto.Tensor:
     return kind.tensor_type
 
 
-def _is_fixed(dim: onnx.TensorShapeProto.Dimension) -> bool:
-    return dim.HasField("dim_value") and dim.dim_value >= 0
-
-
-def _bind_symbols(value: onnx.ValueInfoProto, shape: Sequence[int], symbols: dict[str, int]) -> None:
-    tensor = _tensor_type(value)
-    if not tensor.HasField("shape"):
-        return
-    dims = tensor.shape.dim
-    if len(dims) != len(shape) or any(_is_fixed(d) and d.dim_value != n for d, n in zip(dims, shape, strict=True)):
-        declared = ", ".join(str(dim.dim_value) if _is_fixed(dim) else dim.dim_param or "?" for dim in dims)
-        raise InputError(f"shape {list(shape)} does not fit input {value.name!r}, which is [{declared}]")
-    symbols.update({dim.dim_param: size for dim, size in zip(dims, shape, strict=True) if dim.dim_param})
-
-
-def _default_shape(value: onnx.ValueInfoProto, symbols: dict[str, int]) -> list[int]:
-    tensor = _tensor_type(value)
-    if not tensor.HasField("shape"):
-        return [_OTHER]
-    shape = []
-    for axis, dim in enumerate(tensor.shape.dim):
-        size = dim.dim_value if _is_fixed(dim) else _OTHER if axis else _BATCH
-        shape.append(symbols.setdefault(dim.dim_param, size) if dim.dim_param else size)
-    return shape
-
-
-def _table_size(graph: onnx.GraphProto, name: str) -> int | None:
-    """The size of the smallest table that this input indexes; 1 where a table's size is unknown."""
-    dims = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
-    dims |= {value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in graph.input}
-    readers = defaultdict(list)
-    for node in graph.node:
-        for slot, source in enumerate(node.input):
-            readers[source].append((node, slot))
-    sizes, pending = [], [name]
-    while pending:
-        for node, slot in readers.pop(pending.pop(), []):
-            if node.op_type in _KEEP_VALUES and slot == 0:
-                pending.extend(node.output)
-            elif node.op_type.startswith(("Gather", "Scatter")) and slot == 1:
-                axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
-                table = dims.get(node.input[0], [])
-                if node.op_type.endswith("ND"):
-                    sizes.append(min(table, default=1))
-                else:
-                    sizes.append(table[axis] if -len(table) <= axis < len(table) else 1)
-            elif node.op_type == "EmbedLayerNormalization" and slot < 2:
-                sizes.append(2)
-    return max(min(sizes), 1) if sizes else None
+def _fitting(name: str, random: NDArray[Any], uses: Uses, sizes: Sizes) -> ArrayLike | None:
+    """The value of an input that does not take just any, in a form that broadcasts to that of `random`."""
+    if random.dtype.kind == "f":
+        return 1 + np.tanh(random) / 4 if random.size <= 3 and _FACTOR_NAME.fullmatch(name) else None
+    if random.dtype.kind == "b":
+        return sizes.past > 0 if name == "use_cache_branch" else None
+    if random.dtype.kind not in "iu" or random.dtype.itemsize < 4:
+        return None
+    if random.size == 1 and (rate := uses.sample_rate(name) or (_RATE_NAME.fullmatch(name) and _USUAL_RATE)):
+        return rate
+    if random.ndim and name in ("position_ids", "cache_position"):
+        positions = sizes.past + np.arange(random.shape[-1])
+        return positions % table if (table := uses.table_size(name)) else positions
+    if random.ndim < 2 and (match := _LENGTH_NAME.fullmatch(name)) and not uses.table_size(name):
+        # `input_lengths` speaks of `input`, and a bare `length` of the first sequence.
+        measured = sorted(sizes.lengths, key=lambda other: not other.startswith(match[1]))
+        return sizes.lengths[measured[0]] if measured else None
+    return None
 
 
 def _random_array(
-    graph: onnx.GraphProto, name: str, element: int, shape: tuple[int, ...], random: np.random.Generator
+    uses: Uses, name: str, element: int, shape: tuple[int, ...], random: np.random.Generator
 ) -> NDArray[Any]:
     if np.prod(shape, dtype=float) > _MAX_ELEMENTS:
         raise InputError(f"input {name!r} of shape {list(shape)} is too large to make up")
@@ -156,11 +134,11 @@ def _random_array(
         return np.asarray(np.abs(values) if unsigned else values).astype(dtype)
     if dtype.kind in "fc":
         return np.asarray(random.standard_normal(shape, np.float64 if dtype.itemsize > 4 else np.float32), dtype)
-    if "mask" in name.lower():
+    if is_mask(name):
         return np.ones(shape, dtype)
     if dtype.kind == "b":
         return np.asarray(random.integers(0, 2, shape), dtype)
-    if size := _table_size(graph, name):
+    if size := uses.table_size(name):
         return np.asarray(random.integers(0, min(size, np.iinfo(dtype).max), shape), dtype)
     if dtype.itemsize == 1:
         return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, endpoint=True), dtype)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -50,6 +51,23 @@ class Info:
     build: str
     python: str
     machine: str
+
+    @property
+    def is_ours(self) -> bool:
+        return "ortpatch" in self._facts
+
+    @property
+    def name(self) -> str:
+        """As reports call the wheel. Ours has its base's `version`, and two builds of ours can differ in patches."""
+        if not self.is_ours:
+            return f"onnxruntime {self.version}"
+        facts = self._facts
+        selection = {"all": "", "none": ", no patches"}.get(facts.get("patches", "all"), ", some patches")
+        return f"onnxruntime {facts['ortpatch']} [series {facts.get('series', '?')[:8]}{selection}]"
+
+    @property
+    def _facts(self) -> dict[str, str]:
+        return dict(re.findall(r"(\w+)=([^,]*)", self.build))
 
 
 @dataclass(frozen=True)

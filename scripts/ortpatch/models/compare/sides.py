@@ -29,7 +29,7 @@ class Side:
         names = {value.name for value in self.model.graph.input}
         source = self.model if self.path.suffix.lower() == TEXT_SUFFIX else self.path
         with Runner(self.python, timeout=timeout) as runner:
-            label = f"{self.path} on onnxruntime {runner.info().version}, level {self.level}"
+            label = f"{self.path} on {runner.info().name}, level {self.level}"
             own = {name: value for name, value in feeds.items() if name in names}
             result = runner.run(source, own, Options(self.level, libraries=libraries))
         return Run(label, feeds, result.outputs), result.failure
