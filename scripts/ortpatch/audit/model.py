@@ -1,19 +1,20 @@
 """Does the optimizer break or shortchange this model?"""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from ortpatch.audit import passes
+from ortpatch.audit import passes, shares
 from ortpatch.audit.blame import Blame, blame
 from ortpatch.audit.fixes import Fixes
 from ortpatch.audit.judge import Status, Verdict, failed
 from ortpatch.audit.junit import Check
 from ortpatch.audit.losses import Loss, find_losses
-from ortpatch.audit.refusals import RefusedInputsError
+from ortpatch.audit.refusals import RefusedInputsError, shapes_of
 from ortpatch.audit.trial import Outcome, Trial
 from ortpatch.audit.workspace import Workspace
 from ortpatch.errors import InputError
@@ -22,6 +23,7 @@ from ortpatch.runtime.compare import Tolerance
 from ortpatch.runtime.runner import Failure, Info, Options, Values
 
 _KEEP_CASTS_APART = "none exists; put an Identity between the Casts, and disable EliminateIdentity"
+_MOST_SHAPES = 3
 
 
 @dataclass
@@ -34,11 +36,13 @@ class ModelReport:
     blame: Blame = field(default_factory=lambda: Blame(None, None))
     losses: Sequence[Loss] | None = None  # None if the optimized graph could not be looked at.
     written: Sequence[Path] = ()
+    timed_on: Mapping[str, Sequence[int]] | None = None  # The shapes of the inputs that the losses' shares hold for.
 
     def to_json(self) -> dict[str, Any]:
         avoid, first = self.blame.avoid, self.outcome.first
         losses = [
             {"pass": loss.optimizer, "what": loss.what, "count": loss.count, "cause": loss.cause, "first": loss.example}
+            | {"share": loss.share, "remedy": loss.remedy}
             for loss in self.losses or ()
         ]
         return {
@@ -50,12 +54,15 @@ class ModelReport:
             "workaround": avoid and {"level": avoid.level, "disabled_optimizers": list(avoid.disabled)},
             "patches": self.fixes.of_pass(self.blame.optimizer or ""),
             "losses": None if self.losses is None else losses,
+            "timed_on": self.timed_on,
             "reduced": [str(path) for path in self.written],
         }
 
     def checks(self, strict: bool) -> list[Check]:
         status = Status.LOST_OPTIMIZATION if strict else Status.OK
-        losses = [Check(self.path.name, loss.what, Verdict(status, str(loss)), str(loss)) for loss in self.losses or ()]
+        losses = [
+            Check(self.path.name, loss.what, Verdict(status, str(loss)), _explain(loss)) for loss in self.losses or ()
+        ]
         return [Check(self.path.name, "optimized equals unoptimized", self.outcome.verdict, str(self)), *losses]
 
     def findings(self) -> list[tuple[str, str]]:
@@ -78,12 +85,24 @@ class ModelReport:
             lines.append(f"  patches for this pass: {', '.join(patches)}")
         lines += [f"  wrote {path}" for path in self.written]
         if self.losses:
-            lines += ["lost optimizations:", *(f"  {loss}" for loss in self.losses)]
+            lines += ["lost optimizations:", *(textwrap.indent(_explain(loss), "  ") for loss in self.losses)]
+            lines.append(self._timing())
         elif self.losses is not None:
             lines.append("no lost optimization found")
         elif not self.outcome.is_fault:
             lines.append("lost optimizations are unknown: this wheel cannot save the optimized model")
         return "\n".join(lines)
+
+    def _timing(self) -> str:
+        if self.timed_on is None:
+            return "their shares of the time are unknown: this wheel cannot profile the optimized model that it saves"
+        shapes = [f"{name} {list(shape)}" for name, shape in self.timed_on.items()]
+        shapes[_MOST_SHAPES:] = [f"and {len(shapes) - _MOST_SHAPES} more"] if shapes[_MOST_SHAPES:] else []
+        return f"timed on one thread, with {', '.join(shapes) or 'no inputs'}"
+
+
+def _explain(loss: Loss) -> str:
+    return f"{loss}\n  remedy: {loss.remedy or 'none is known'}"
 
 
 def audit_model(
@@ -96,6 +115,7 @@ def audit_model(
 ) -> ModelReport:
     """Tries each set of inputs, until one shows a fault."""
     report = ModelReport(workspace.runner.info(), path, fixes, Outcome(Verdict(Status.OK)))
+    usual: Values | None = None  # The first inputs: later ones are stretched to provoke faults.
     for feeds in samples:
         try:
             trial = Trial(workspace, model, feeds, tolerance)
@@ -111,6 +131,7 @@ def audit_model(
             detail = f"{verdict.detail}, even with optimizations off{hint}"
             report.outcome = Outcome(Verdict(verdict.status, detail))
             return report
+        usual = feeds if usual is None else usual
         report.trial, outcome = trial, trial.outcome(Options())
         if outcome.verdict.detail:
             report.outcome = outcome
@@ -119,9 +140,19 @@ def audit_model(
             report.blame = _blame(trial)
             break
     if report.outcome.verdict.status in (Status.OK, Status.WRONG_RESULT):
-        with workspace.optimized(model, Options()) as optimized:
-            report.losses = None if optimized is None else find_losses(optimized, report.runtime.machine)
+        _add_losses(report, workspace, model, usual or {})
     return report
+
+
+def _add_losses(report: ModelReport, workspace: Workspace, model: onnx.ModelProto, feeds: Values) -> None:
+    runtime = report.runtime
+    with workspace.optimized(model, Options()) as optimized:
+        if optimized is None:
+            return
+        report.losses = find_losses(optimized, runtime.machine, runtime)
+        if report.losses and (measured := shares.measure(workspace, optimized, feeds)):
+            report.losses = find_losses(optimized, runtime.machine, runtime, measured)
+            report.timed_on = shapes_of(feeds)
 
 
 def _blame(trial: Trial) -> Blame:

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from ortpatch.audit import graphs
-from ortpatch.runtime.inputs import Shapes, required_inputs, seeded_inputs
+from ortpatch.runtime.inputs import Shapes, is_factor, required_inputs, seeded_inputs
 from ortpatch.runtime.runner import Values
 
 
@@ -40,11 +40,13 @@ def _attention_inputs(graph: onnx.GraphProto, feeds: Values) -> Values:
     return values
 
 
-def samples(model: onnx.ModelProto, given: Values, shapes: Shapes, seed: int, free_size: int | None = None) -> Iterator[Values]:
+def samples(
+    model: onnx.ModelProto, given: Values, shapes: Shapes, seed: int, free_size: int | None = None
+) -> Iterator[Values]:
     """Three, or just one if every input is given."""
     complete = all(value.name in given for value in required_inputs(model))
     for index in range(1 if complete else 3):
         feeds = seeded_inputs(model, shapes, seed + index, given, free_size)
         if index == 2:
-            feeds = {name: _in_other_range(value) for name, value in feeds.items()}
+            feeds = {name: value if is_factor(name, value) else _in_other_range(value) for name, value in feeds.items()}
         yield feeds | _attention_inputs(model.graph, feeds) | given

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import onnx
 
 from ortpatch.audit.baseline import with_casts_apart
+from ortpatch.audit.graphs import ancestors
 from ortpatch.audit.judge import Status, Verdict, failed
 from ortpatch.audit.rounding import Rounding
 from ortpatch.audit.trace import Difference, Tracer, UntraceableError, difference
@@ -14,6 +15,8 @@ from ortpatch.runtime.compare import Tolerance
 from ortpatch.runtime.runner import Options, Values
 
 _ACCURACY = "session.qdq_matmulnbits_accuracy_level"
+_UNSATURATED = "session.x64quantprecision"
+_PRODUCTS = ("Conv", "Gemm", "MatMul")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,23 @@ class Trial:
         result = self.workspace.run(self.model, self.feeds, replace(options, config={_ACCURACY: "1"}))
         return not self.rounding.exceeded(self.expected, result.outputs)
 
+    def _agrees_without_saturation(self, options: Options, first: Difference) -> bool:
+        """By default, x86 without VNNI adds two products of uint8 and int8 in 16 bits, where they can saturate."""
+        graph = self.model.graph
+        before = set(ancestors(graph, [first.tensor]))
+        kinds = {node.op_type for node in graph.node if before.intersection(node.output)}
+        if "DequantizeLinear" not in kinds or kinds.isdisjoint(_PRODUCTS):
+            return False
+        options = replace(options, config={**options.config, _UNSATURATED: "1"})
+        result = self.workspace.run(self.model, self.feeds, options)
+        if result.failure or not self.rounding.exceeded(self.expected, result.outputs):
+            return not result.failure
+        try:
+            tracer = Tracer(self.workspace, self.feeds, None)
+            return not tracer.first_difference(self.model, self._baseline, options, result.outputs)
+        except UntraceableError:
+            return False
+
     def _explain(self, outputs: Values, options: Options) -> Outcome:
         wrong = self.rounding.exceeded(self.expected, outputs)[0]
         if wrong.problem == "type" and outputs.get(wrong.name) is None:  # How ORT returns what no node computes.
@@ -75,6 +95,9 @@ class Trial:
             first = tracer.first_difference(self.model, self._baseline, options, outputs)
         except UntraceableError:
             return Outcome(verdict)
+        if first and not self.rounding.chosen and self._agrees_without_saturation(options, first):
+            note = f"int8 products saturate on this CPU unless {_UNSATURATED} is 1, and that shows in output {wrong}"
+            return Outcome(Verdict(Status.OK, note))
         if first or self.rounding.chosen:
             return Outcome(verdict, first)
         return Outcome(Verdict(Status.OK, f"no step is off by more than rounding, but it adds up in output {wrong}"))

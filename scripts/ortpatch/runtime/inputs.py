@@ -96,10 +96,15 @@ def _tensor_type(value: onnx.ValueInfoProto) -> onnx.TypeProto.Tensor:
     return kind.tensor_type
 
 
+def is_factor(name: str, value: Any) -> bool:
+    """Whether this input is a setting near 1, such as the speed of speech, on which the size of the run can depend."""
+    return isinstance(value, np.ndarray) and value.size <= 3 and bool(_FACTOR_NAME.fullmatch(name))
+
+
 def _fitting(name: str, random: NDArray[Any], uses: Uses, sizes: Sizes) -> ArrayLike | None:
     """The value of an input that does not take just any, in a form that broadcasts to that of `random`."""
     if random.dtype.kind == "f":
-        return 1 + np.tanh(random) / 4 if random.size <= 3 and _FACTOR_NAME.fullmatch(name) else None
+        return 0.8 + np.tanh(random) / 5 if is_factor(name, random) else None
     if random.dtype.kind == "b":
         return sizes.past > 0 if name == "use_cache_branch" else None
     if random.dtype.kind not in "iu" or random.dtype.itemsize < 4:
