@@ -12,7 +12,7 @@ import pytest
 from ortpatch.errors import BuildError, InputError
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance, differences
-from ortpatch.runtime.runner import Failure, Options, Runner
+from ortpatch.runtime.runner import Failure, Info, Options, Runner
 from support.graphs import op_counts, parse
 
 X = {"x": np.array([-1, 2], np.float32)}
@@ -161,3 +161,22 @@ def test_the_oldest_release_with_numpy_1() -> None:
     with Runner(peers.stock("1.15")) as runner:
         result = runner.run(model, X, Options(disabled=["ConstantFolding"], profile=True))
     assert result.outputs["y"].tolist() == [1, -2] and result.profile
+
+
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [
+        ("", "onnxruntime 1.21.0"),
+        ("ORT Build Info: git-branch=HEAD, git-commit-id=e0b66cad28, build type=Release", "onnxruntime 1.21.0"),
+        (
+            "ORT Build Info: ortpatch=1.21.0+ortpatch.2, series=160d6f8afa24bf88, patches=all, build type=Release",
+            "onnxruntime 1.21.0+ortpatch.2 [series 160d6f8a]",
+        ),
+        (
+            "ORT Build Info: ortpatch=1.21.0+ortpatch.2, series=3ee6e728c85f0829, patches=a/b c/d, build type=Release",
+            "onnxruntime 1.21.0+ortpatch.2 [series 3ee6e728, some patches]",
+        ),
+    ],
+)
+def test_a_wheels_name_tells_our_build_from_stock(build: str, name: str) -> None:
+    assert Info("1.21.0", build, "3.11", "x86_64").name == name

@@ -19,6 +19,16 @@ _END_STRIDES = {"ConvTranspose", "DepthToSpace", "GlobalAveragePool", "GlobalMax
 _SAMPLE_RATES = range(4_000, 200_000)
 
 
+def _integers(node: onnx.NodeProto, name: str) -> list[int]:
+    """Empty for an attribute of another type too: the runtime has not checked the model yet, and will say so itself."""
+    found = attribute(node, name)
+    return [value for value in (found if isinstance(found, list) else [found]) if isinstance(value, int)]
+
+
+def _setting(node: onnx.NodeProto, name: str, default: int = 0) -> int:
+    return next(iter(_integers(node, name)), default)
+
+
 class Uses:
     """Subgraphs count too: a decoder that is merged with its first step has all its nodes in an If."""
 
@@ -32,7 +42,7 @@ class Uses:
         for node in self._nodes:
             for branch in subgraphs(node) if node.op_type == "If" else ():
                 self._leaves_as.update(zip((value.name for value in branch.output), node.output, strict=False))
-            if node.op_type == "Constant" and (tensor := attribute(node, "value")):
+            if node.op_type == "Constant" and isinstance(tensor := attribute(node, "value"), onnx.TensorProto):
                 self._constants.update(dict.fromkeys(node.output, tensor))
             for slot, source in enumerate(node.input):
                 self._readers[source].append((node, slot))
@@ -43,7 +53,7 @@ class Uses:
         sizes = []
         for node, slot in self._value_readers(name):
             if node.op_type.startswith(("Gather", "Scatter")) and slot == 1:
-                source, axis = node.input[0], attribute(node, "axis", 0)
+                source, axis = node.input[0], _setting(node, "axis", 0)
                 table = [dim.dim_value for dim in inputs[source]] if source in inputs else self._weight_dims(source)
                 if node.op_type.endswith("ND"):
                     sizes.append(min(table, default=1))
@@ -70,7 +80,7 @@ class Uses:
             if slot in _CACHE_SLOTS.get(node.op_type, ()) and rank > 3:
                 return rank - 2
             if node.op_type == "Concat" and slot == 0 and rank > 2 and (rank > 3 or "past" in name or "cache" in name):
-                return int(attribute(node, "axis", 0)) % rank
+                return _setting(node, "axis", 0) % rank
         return None
 
     def fixed_sizes(self, name: str, rank: int) -> dict[int, int]:
@@ -79,11 +89,11 @@ class Uses:
         for node, slot in self._readers[name] if rank else ():
             weight = self._weight_dims(node.input[1]) if slot == 0 and len(node.input) > 1 else []
             if node.op_type == "Conv" and len(weight) == rank > 2:
-                sizes[1] = weight[1] * attribute(node, "group", 1)
+                sizes[1] = weight[1] * _setting(node, "group", 1)
             elif node.op_type == "MatMul" and len(weight) > 1:
                 sizes[rank - 1] = weight[-2]
             elif node.op_type == "Gemm" and len(weight) == rank == 2:
-                sizes[0 if attribute(node, "transA") else 1] = weight[1 if attribute(node, "transB") else 0]
+                sizes[0 if _setting(node, "transA") else 1] = weight[1 if _setting(node, "transB") else 0]
             elif slot in _CACHE_SLOTS.get(node.op_type, ()) and rank == 4:
                 sizes |= self._heads(node, is_value=slot == _CACHE_SLOTS[node.op_type][1])
         return {axis: size for axis, size in sizes.items() if size and size > 0}
@@ -99,8 +109,8 @@ class Uses:
         strides = {name: 1}
         for node in self._nodes:
             if reached := [strides[source] for source in node.input if source in strides]:
-                step = max(attribute(node, "strides") or [1]) if node.op_type in _STRIDED else 1
-                step = attribute(node, "blocksize", 1) if node.op_type == "SpaceToDepth" else step
+                step = max(_integers(node, "strides"), default=1) if node.op_type in _STRIDED else 1
+                step = _setting(node, "blocksize", 1) if node.op_type == "SpaceToDepth" else step
                 after = 1 if node.op_type in _END_STRIDES else math.lcm(*reached) * max(step, 1)
                 strides.update(dict.fromkeys(filter(None, node.output), after))
         return max(strides.values())
@@ -133,12 +143,12 @@ class Uses:
 
     def _heads(self, node: onnx.NodeProto, *, is_value: bool) -> dict[int, int | None]:
         """The number and the size of the heads in an attention node's cache."""
-        heads = attribute(node, "kv_num_heads") or attribute(node, "num_heads")
+        heads = _setting(node, "kv_num_heads") or _setting(node, "num_heads")
         if not heads:
             return {}
         source, count = node.input[2 if is_value else 1], heads
         if not source:  # The query holds the keys and the values too.
-            source, count = node.input[0], attribute(node, "num_heads", heads) + 2 * heads
+            source, count = node.input[0], _setting(node, "num_heads", heads) + 2 * heads
         return {1: heads, 3: self._width(source) // max(count, 1)}
 
     def _width(self, name: str) -> int:
@@ -147,7 +157,7 @@ class Uses:
         while (node := self._made_by.get(source)) and node.input and source not in seen:
             seen.add(source)
             if node.op_type == "MatMulNBits":
-                return int(attribute(node, "N", 0))
+                return _setting(node, "N")
             if node.op_type == "MatMul" and (weight := self._weight_dims(node.input[-1])):
                 return weight[-1]
             if node.op_type in _KEEP_WIDTH:

@@ -69,7 +69,7 @@ def _uncast(graph: View, name: str) -> str:
 def _reduces_last_axis(graph: View, mean: onnx.NodeProto) -> bool:
     stored = graph.value(mean.input[1]) if any(mean.input[1:]) else None
     axes = graphs.attribute(mean, "axes", []) if stored is None else stored.reshape(-1).tolist()
-    return list(axes) in ([-1], [graph.rank(mean.input[0]) - 1])
+    return list(axes) in ([-1], [graph.rank(mean.input[0]) - 1]) and bool(graphs.attribute(mean, "keepdims", 1))
 
 
 def _norm(graph: View, mean: onnx.NodeProto) -> Found | None:
@@ -81,16 +81,19 @@ def _norm(graph: View, mean: onnx.NodeProto) -> Found | None:
     if not (square and shifted and root and step and graph.only_reader(square) and _reduces_last_axis(graph, mean)):
         return None
     x, second = (_uncast(graph, name) for name in square.input)
-    if not (graph.is_number(second, 2) if square.op_type == "Pow" else second == x):
+    if not (graph.number(second) == 2 if square.op_type == "Pow" else second == x):
+        return None
+    if graph.number(graph.other_operand(shifted, mean)) is None or graph.producer(step.input[-1]) is not root:
         return None
     nodes = [square, mean, shifted, root, step]
-    if step.op_type == "Reciprocal" or graph.is_number(step.input[0], 1):
+    if step.op_type == "Reciprocal" or graph.number(step.input[0]) == 1:
         nodes += filter(None, [graph.read_by(step, "Mul")])
     if _uncast(graph, graph.other_operand(nodes[-1], nodes[-2])) != x:
         return None
     nodes += filter(None, [graph.read_by(nodes[-1], "Cast")])
     scaled = graph.read_by(nodes[-1], "Mul")
-    if not scaled or not graph.is_constant(graph.other_operand(scaled, nodes[-1])):
+    gain = scaled and graph.weight(graph.other_operand(scaled, nodes[-1]))
+    if not scaled or not gain or len(gain.dims) != 1 or gain.dims[0] == 1:
         return None
     centered = graph.made_by(x, "Sub")
     if centered and (center := graph.made_by(centered.input[1], "ReduceMean")):
@@ -119,12 +122,12 @@ def _gelu(graph: View, erf: onnx.NodeProto) -> _Nodes:
     scaled = graph.made_by(erf.input[0], "Div", "Mul")
     shifted = graph.read_by(erf, "Add", "Sum")
     product = graph.read_by(shifted, "Mul")
-    if not (scaled and shifted and product and graph.is_number(graph.other_operand(shifted, erf), 1)):
+    if not (scaled and shifted and product and graph.number(graph.other_operand(shifted, erf)) == 1):
         return []
     nodes, factor = [scaled, erf, shifted, product], graph.other_operand(product, shifted)
     x = {graph.source(name) for name in scaled.input if not graph.is_constant(name)}
     for half in filter(None, [graph.made_by(factor, "Mul"), product, graph.read_by(product, "Mul")]):
-        if not any(graph.is_number(name, 0.5) for name in half.input):
+        if not any(graph.number(name) == 0.5 for name in half.input):
             continue
         last = graph.read_by(product, "Mul") if half is product else half
         if len(x) == 1 and last and x <= set(map(graph.source, (*product.input, *last.input))):

@@ -75,8 +75,9 @@ def _in_float(graph: View, node: onnx.NodeProto, opset: int, *, is_x86: bool) ->
     if op in _PRODUCTS and all(before[:2]) and _element(graph, before[1][0]) in (_INT8, _UINT8):
         if op == "Conv" and (not after or graphs.attribute(node, "activation")):
             return replace(found, cause="a float result", remedy=Remedy.QUANTIZE_RESULTS)
-        return signed if is_x86 and _INT8 in types else found
-    if not after or not all(before):
+        per_tensor = all(graph.number(each.input[1]) is not None for each in activations)
+        return signed if is_x86 and _INT8 in types and per_tensor else found
+    if not after or not all(before) or (op == "AveragePool" and max(graphs.attribute(node, "dilations", [1])) > 1):
         return None
     if op in _POOLS and (op != "MaxPool" or _grid(graph, before[0][0]) == _grid(graph, after[0])):
         pool = signed if len(types) > 1 else explained(_PASS, found.what, [node], opset)

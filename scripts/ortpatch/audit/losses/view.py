@@ -92,10 +92,11 @@ class View:
     def value(self, name: str) -> NDArray[Any] | None:
         return graphs.small_value(self.graph, self.source(name))
 
-    def is_number(self, name: str, number: float) -> bool:
+    def number(self, name: str) -> float | None:
+        """The value of a constant that has just one, and no axes to broadcast another tensor to."""
         weight = self.weight(name)
-        value = self.value(name) if weight and max(weight.dims, default=1) == 1 else None
-        return value is not None and value.size == 1 and bool(value.item() == number)
+        value = self.value(name) if weight and list(weight.dims) in ([], [1]) else None
+        return None if value is None else float(value.item())
 
     def rank(self, name: str) -> int:
         """0 if it is unknown."""
