@@ -129,7 +129,7 @@ def test_the_rknn_target_has_each_operator_of_opset_19():
     assert set(listed) == {
         s.name for s in onnx.defs.get_all_schemas_with_history() if not s.domain and s.since_version <= 19
     }
-    assert Counter(listed.values()) == {"npu": 42, "cpu": 35, "unknown": 21, "fails": 89}
+    assert Counter(listed.values()) == {"npu": 42, "cpu": 34, "unknown": 22, "fails": 89}
 
 
 def test_segments_and_hand_offs(inspect, save):
@@ -160,6 +160,49 @@ def test_bytes_follow_a_computed_shape(inspect, save):
     assert (fit["assumed_shapes"], fit["hand_off_bytes"], len(fit["segments"])) == ({"x": [1, 2, 3]}, 24, 2)
     fit = inspect("--target", RKNN, "--shape", "x:5x2x3")["target"]
     assert (fit["assumed_shapes"], fit["hand_off_bytes"]) == ({}, 120)
+
+
+def test_a_symbolic_dimension_needs_a_shape(inspect, ortpatch, save):
+    save("g (float[N,4] x, float[N,4] z, float[4] w) => (float[N,4] y) { a = Add(x, z)  y = Mul(a, w) }")
+    fit = inspect("--target", RKNN)["target"]
+    assert (fit["converts"], fit["symbolic_inputs"]) == (False, ["x", "z"])
+    assert "--shape x:SHAPE" in ortpatch("inspect", "model.onnx", "--target", RKNN, "--html", "page.html").out
+    assert "--shape x:SHAPE" in Path("page.html").read_text(encoding="utf-8")
+    assert inspect("--target", RKNN, "--shape", "x:2x4")["target"]["converts"]
+    Path("board.yaml").write_text(OWN)
+    assert inspect("--target", "board.yaml")["target"]["converts"]
+
+
+@pytest.mark.parametrize("call", ["Mod <fmod = 1> (x, x)", 'Einsum <equation = "i,i->i"> (x, x)'])
+def test_failures_that_users_report(inspect, save, call):
+    save(f"g (float[4] x) => (float[4] y) {{ y = {call} }}")
+    (node,) = inspect("--target", RKNN)["target"]["nodes"]
+    assert (node["class"], "users report that it fails on the board" in node["why"]) == ("unknown", True)
+
+
+@pytest.mark.parametrize(
+    ("middle", "folded"),
+    [
+        ("b = Identity(a)", True),
+        ("i = Identity(a)  b = Dropout(i)", True),
+        ("b = Cast <to = 1> (a)", True),
+        ("h = Cast <to = 10> (a)  b = Cast <to = 1> (h)", False),
+        ("b = Dropout(a, , training)", False),
+    ],
+)
+def test_a_node_that_the_converter_drops_is_no_segment(inspect, ortpatch, save, middle, folded):
+    save(f"g (float[4] x, bool training) => (float[4] y) {{ a = Relu(x)  {middle}  y = Relu(b) }}")
+    fit = inspect("--target", RKNN)["target"]
+    assert (len(fit["segments"]), len(fit["hand_offs"])) == ((1, 0) if folded else (3, 2))
+    assert fit["nodes"][-2]["folded"] == folded
+    assert ("folded by the converter" in ortpatch("inspect", "model.onnx", "--target", RKNN).out) == folded
+
+
+def test_a_tensor_crosses_once_through_identities(inspect, ortpatch, save):
+    save("g (float[4] x) => (float[4] y, float[4] z) { a = Relu(x)  b = Identity(a)  y = Exp(b)  z = Exp(a) }")
+    (crossing,) = inspect("--target", RKNN)["target"]["hand_offs"]
+    assert (crossing["tensor"], crossing["producer"], crossing["bytes"]) == ("a", "a", 16)
+    assert ortpatch("inspect", "model.onnx", "--target", RKNN).out.endswith(f"The model fits {RKNN}.\n")
 
 
 OWN = """format: 1

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 import onnx.inliner
@@ -47,10 +47,22 @@ class Fit:
     segments: list[Segment]
     hand_offs: list[HandOff]
     assumed: dict[str, list[int]]  # The shapes of dynamic inputs, for the hand-offs' bytes.
+    symbolic_inputs: list[str] = field(default_factory=list)  # Those that the target refuses for it.
+    load_error: str | None = None  # From an installed wheel, where nothing else speaks against the model.
 
     @property
     def converts(self) -> bool:
-        return not self.versions and all(each.place != "fails" for each in self.placements)
+        return not self.problems and all(each.place != "fails" for each in self.placements)
+
+    @property
+    def problems(self) -> list[str]:
+        """Those of the model as a whole."""
+        refusal = [f"the wheel does not load the model: {self.load_error}"] if self.load_error else []
+        return [*(each.message for each in self.versions), *refusal] + [
+            f"input {name!r} has a symbolic dimension: export it with a fixed shape, or give its shape to the "
+            f"converter, and here with --shape {name}:SHAPE"
+            for name in self.symbolic_inputs
+        ]
 
     @property
     def notes(self) -> list[str]:
@@ -60,9 +72,10 @@ class Fit:
         """The worst first."""
         nodes = defaultdict(list)
         for each in self.placements:
-            nodes[each.place, each.operator, each.why].append(each.node)
+            nodes[each.heading, each.operator, "" if each.folded else each.why].append(each.node)
         kinds = [Kind(*key, names) for key, names in nodes.items()]
-        return sorted(kinds, key=lambda kind: (-CLASSES.index(kind.place), -len(kind.nodes), kind.operator))
+        order = "folded", *CLASSES
+        return sorted(kinds, key=lambda kind: (-order.index(kind.place), -len(kind.nodes), kind.operator))
 
 
 def _version_problems(model: onnx.ModelProto, target: Target) -> Iterator[VersionProblem]:
@@ -103,6 +116,8 @@ def _tensors(light: onnx.ModelProto, shapes: Shapes) -> Tensors:
 def assess(model: onnx.ModelProto, target: Target, shapes: Shapes, forced: Collection[str]) -> Fit:
     light = _expanded(outline.outline(model))
     tensors = _tensors(light, shapes)
+    inputs = [value.name for value in light.graph.input] if target.fixed_shapes else []
+    symbolic = [name for name in inputs if tensors.count(name) is None]
     placer = Placer(target, forced, {f"{function.domain}::{function.name}" for function in light.functions})
     try:
         top = placer.place(tensors)
@@ -113,4 +128,5 @@ def assess(model: onnx.ModelProto, target: Target, shapes: Shapes, forced: Colle
     # No class rests on a guess at a dynamic size, but bytes need one.
     assumed = default_shapes(light) if target.has_npu else {}
     parts, hand_offs = segments.split(top, _tensors(light, assumed) if assumed else tensors)
-    return Fit(target, list(_version_problems(model, target)), placer.placements, parts, hand_offs, assumed)
+    versions = list(_version_problems(model, target))
+    return Fit(target, versions, placer.placements, parts, hand_offs, assumed, symbolic)

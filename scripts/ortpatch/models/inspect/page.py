@@ -88,7 +88,7 @@ def _segments(fit: Fit) -> Iterator[str]:
 
 def _fit(fit: Fit) -> Iterator[str]:
     yield f'<div class="verdict {"npu" if fit.converts else "fails"}"><p><b>{_text(report.verdict(fit))}</b></p>'
-    yield from (f"<p>{_text(each.message)}</p>" for each in fit.versions)
+    yield from (f"<p>{_text(problem)}</p>" for problem in fit.problems)
     yield from (f'<p class="note">{_text(note)}</p>' for note in fit.notes)
     yield "</div>"
     drawn = fit.segments if fit.target.has_npu else []

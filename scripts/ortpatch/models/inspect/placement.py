@@ -10,6 +10,7 @@ from ortpatch.models.inspect.changes import first_opset
 from ortpatch.models.inspect.restrictions import CLASSES, Site
 from ortpatch.models.inspect.target import Group, Range, Target
 from ortpatch.models.inspect.tensors import Tensors
+from ortpatch.models.inspect.wheels.judge import Judge
 
 _UNLISTED = Group("unknown", "the target does not list it")
 
@@ -21,6 +22,12 @@ class Placement:
     place: str
     why: str
     graph: str  # "" in the top one; otherwise the node whose body it is in.
+    folded: bool = False  # The converter drops it, or computes it once.
+
+    @property
+    def heading(self) -> str:
+        """A report lists it under this: where a folded node would have run does not matter."""
+        return "folded" if self.folded else self.place
 
 
 def label(node: onnx.NodeProto) -> str:
@@ -34,6 +41,7 @@ class Placer:
         self.unused = set(forced)
         self._target, self._forced, self._functions = target, set(forced), functions
         self._groups: dict[str, Group] = {}
+        self._judge = Judge(target.wheel) if target.wheel else None
 
     def place(self, tensors: Tensors, graph: str = "", forced: bool = False) -> list[Placement]:
         """Those of this graph's own nodes. `placements` gets its subgraphs' too."""
@@ -46,11 +54,23 @@ class Placer:
             start = len(self.placements)
             for body in graphs.subgraphs(node):
                 self.place(Tensors(body, tensors.opsets, tensors), name, forced or bool(words))
-            if place == "npu" and any(inner.place != "npu" for inner in self.placements[start:]):
+            if place == "npu" and any(inner.heading not in ("npu", "folded") for inner in self.placements[start:]):
                 place, why = "cpu", "its body does not run wholly on the NPU"
-            own.append(Placement(name, operator, place, why, graph))
+            folded = place != "fails" and self._target.has_npu and self._is_folded(node, operator, tensors)
+            own.append(Placement(name, operator, place, why, graph, folded))
             self.placements.insert(start, own[-1])
         return own
+
+    def _is_folded(self, node: onnx.NodeProto, operator: str, tensors: Tensors) -> bool:
+        if all(tensors.is_constant(name) for name in node.output if name):
+            return True
+        if operator not in self._target.removes or not node.input:
+            return False
+        if operator == "Cast":
+            return bool(graphs.attribute(node, "to") == tensors.kind(node.input[0]).tensor_type.elem_type)
+        # A Dropout stays if it has a mask, or may be training.
+        modes = [tensors.value(name) for name in node.input[2:] if name]
+        return not any(node.output[1:]) and all(mode is not None and not mode.any() for mode in modes)
 
     def _group(self, node: onnx.NodeProto, operator: str, opset: int) -> Group:
         target = self._target
@@ -68,6 +88,8 @@ class Placer:
         return target.group(operator, False) or _UNLISTED
 
     def _classify(self, node: onnx.NodeProto, operator: str, tensors: Tensors, forced: bool) -> tuple[str, str]:
+        if self._judge and operator not in self._functions:
+            return self._judge.classify(node, tensors)
         opset = tensors.opsets.get(node.domain or "ai.onnx", 0)
         if operator not in self._groups:
             self._groups[operator] = self._group(node, operator, opset)

@@ -12,7 +12,13 @@ from ortpatch.models.inspect.summary import Summary
 from ortpatch.models.output import counted
 
 FORMAT = 1
-TITLES = {"fails": "conversion fails", "unknown": "unknown", "cpu": "falls back to the CPU", "npu": "runs on the NPU"}
+TITLES = {
+    "fails": "conversion fails",
+    "unknown": "unknown",
+    "cpu": "falls back to the CPU",
+    "npu": "runs on the NPU",
+    "folded": "folded by the converter",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Report:
                 "converts": fit.converts,
                 "notes": fit.notes,
                 "versions": [vars(each) for each in fit.versions],
+                "symbolic_inputs": fit.symbolic_inputs,
+                "load_error": fit.load_error,
                 "nodes": [
                     {"class" if k == "place" else k: v for k, v in vars(each).items()} for each in fit.placements
                 ],
@@ -45,6 +53,8 @@ class Report:
 
 
 def title(place: str, fit: Fit) -> str:
+    if fit.target.wheel and place == "fails":
+        return "does not load"
     return TITLES[place] if fit.target.has_npu or place != "cpu" else "runs on the CPU"
 
 
@@ -54,8 +64,10 @@ def size(count: int | None) -> str:
 
 def verdict(fit: Fit) -> str:
     if not fit.converts:
-        return f"The model does not fit {fit.target.name}: conversion would fail."
-    unknown = sum(each.place == "unknown" for each in fit.placements)
+        return (
+            f"The model does not fit {fit.target.name}: {'loading' if fit.target.wheel else 'conversion'} would fail."
+        )
+    unknown = sum(each.heading == "unknown" for each in fit.placements)
     return f"The model fits {fit.target.name}" + (
         f", but for {counted(unknown, 'node')} of unknown class." if unknown else "."
     )
@@ -74,7 +86,7 @@ def totals(fit: Fit) -> str:
 
 
 def caveats(fit: Fit) -> list[str]:
-    lines = ["Only nodes known to run on the NPU are counted there. Constants are folded, and are in no segment."]
+    lines = ["Only nodes known to run on the NPU are counted there. Folded nodes are in no segment."]
     if fit.assumed:
         shapes = ", ".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in fit.assumed.items())
         lines.append(f"Bytes assume {shapes}; --shape sets the real sizes.")

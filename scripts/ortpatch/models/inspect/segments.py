@@ -38,12 +38,18 @@ def _stages(sources: dict[int, list[int]], on_npu: dict[int, bool], npu_first: b
 
 
 def split(placements: Sequence[Placement], tensors: Tensors) -> tuple[list[Segment], list[HandOff]]:
-    """Only what is known to run on the NPU is counted there. Converters fold constants, so those are nowhere."""
+    """Only what is known to run on the NPU is counted there. Folded nodes are nowhere."""
     makers: dict[str, int] = {}
+    originals: dict[str, str] = {}  # For the output of a dropped node, the tensor that its readers get instead.
+    reads: dict[int, list[str]] = {}
     sources: dict[int, list[int]] = {}
     for index, node in enumerate(tensors.nodes):
-        if made := [name for name in node.output if name and not tensors.is_constant(name)]:
-            sources[index] = [makers[name] for name in tensors.reads[index] if name in makers]
+        made = [name for name in node.output if name and not tensors.is_constant(name)]
+        reads[index] = [originals.get(name, name) for name in tensors.reads[index]]
+        if made and reads[index] and placements[index].folded:
+            originals[made[0]] = reads[index][0]
+        elif made:
+            sources[index] = [makers[name] for name in reads[index] if name in makers]
             makers.update(dict.fromkeys(made, index))
     on_npu = {index: placements[index].place == "npu" for index in sources}
     stages = min((_stages(sources, on_npu, first) for first in (True, False)), key=lambda s: len(set(s.values())))
@@ -58,7 +64,7 @@ def split(placements: Sequence[Placement], tensors: Tensors) -> tuple[list[Segme
         segments.append(Segment(number, device, [placements[index] for index in members[stage]]))
         numbers[stage] = number
         for index in members[stage]:
-            for name in tensors.reads[index]:
+            for name in reads[index]:
                 maker = makers.get(name, index)
                 if on_npu[maker] != on_npu[index] and name not in crossings and stages[maker] in numbers:
                     ends = placements[maker].node, placements[index].node

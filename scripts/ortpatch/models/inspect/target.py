@@ -1,6 +1,7 @@
 """A deployment target, from its data file."""
 
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +10,14 @@ from ortpatch.errors import InputError
 from ortpatch.models import yaml_file
 from ortpatch.models.inspect import restrictions
 from ortpatch.models.inspect.restrictions import CLASSES, Restriction
+from ortpatch.models.inspect.wheels import probing
+from ortpatch.models.inspect.wheels.wheel import OURS, Wheel, stored
 from ortpatch.models.yaml_file import Item
 
 FORMAT = 1
+REMOVABLE = ("Cast", "Dropout", "Identity")
 SHIPPED = Path(__file__).with_name("targets")
+INSTALLED = "installed"
 _RELEASE = r"([0-9]{1,4})\.([0-9]{1,4})(?:\.[0-9]+)?"
 
 
@@ -41,6 +46,11 @@ class Target:
     ir: int | None
     groups: Mapping[tuple[str, bool], Group]  # By operator or pattern, and `nonstandard`.
     restrictions: Mapping[str, list[Restriction]]
+    fixed_shapes: bool = False  # The converter refuses an input with a symbolic dimension.
+    removes: tuple[str, ...] = ()  # Operators that the converter drops where they pass their input on.
+    release: tuple[int, int] | None = None  # The one that it is judged as.
+    wheel: Wheel | None = None  # If there is one, it judges the nodes, and `groups` do not.
+    python: Path | None = None  # The interpreter that has the wheel, if it is installed.
 
     @property
     def has_npu(self) -> bool:
@@ -95,7 +105,8 @@ def _at_release(target: Target, releases: Item, wanted: tuple[int, int] | None) 
         notes += ("The newest release on file is {}.{}; {} is judged as that one.".format(*max(known), name),)
     found = known[max(release for release in known if release <= wanted)]
     standard = replace(target.opsets.get("ai.onnx", Range()), max=found["opset"])
-    return replace(target, name=name, notes=notes, ir=found["ir"], opsets={**target.opsets, "ai.onnx": standard})
+    opsets = {**target.opsets, "ai.onnx": standard}
+    return replace(target, name=name, notes=notes, ir=found["ir"], opsets=opsets, release=min(wanted, max(known)))
 
 
 def read(path: Path, release: tuple[int, int] | None = None) -> Target:
@@ -104,7 +115,7 @@ def read(path: Path, release: tuple[int, int] | None = None) -> Target:
         raise InputError(f"{path}: a target file holds one YAML document, not {len(documents)}")
     if number := documents[0].entries().get("format"):
         number.check_format(FORMAT)
-    optional = "note", "opsets", "ir", "releases", "restrictions"
+    optional = "note", "opsets", "ir", "releases", "restrictions", "fixed_shapes", "removes"
     fields = documents[0].fields(("format", "name", "source", "operators"), optional)
     target = Target(
         name=fields["name"].text(),
@@ -116,20 +127,44 @@ def read(path: Path, release: tuple[int, int] | None = None) -> Target:
         ir=fields["ir"].integer() if "ir" in fields else None,
         groups=_groups(fields["operators"]),
         restrictions=restrictions.read(fields["restrictions"]) if "restrictions" in fields else {},
+        fixed_shapes=_flag(fields, "fixed_shapes"),
+        removes=tuple(op.choice(REMOVABLE) for op in fields["removes"].items()) if "removes" in fields else (),
     )
     if release and "releases" not in fields:
         raise InputError(f"{target.name} has no releases")
     return _at_release(target, fields["releases"], release) if "releases" in fields else target
 
 
-def find(word: str) -> Target:
-    """For the value of --target: one of ours, with a release if it has several, or a file."""
+def _of_wheel(name: str, wheel: Wheel, notes: tuple[str, ...] = ()) -> Target:
+    lowest = read(SHIPPED / "ort.yaml").opsets
+    opsets = {domain: replace(lowest.get(domain, Range()), max=highest) for domain, highest in wheel.opsets.items()}
+    source = f"the schemas and CPU kernels of onnxruntime {wheel.version}, and small models loaded in it"
+    notes = ("A kernel or the optimizer may still refuse the model: --target installed also tries to load it.", *notes)
+    return Target(name, source, notes, opsets, wheel.ir, {}, {}, wheel=wheel)
+
+
+def _shipped(path: Path, release: tuple[int, int] | None = None) -> Target:
+    target = read(path, release)
+    if target.release and (record := stored("{}-{}.{}".format(path.stem, *target.release))).exists():
+        # The file's own note, which comes first, is for the releases that have no record.
+        return _of_wheel(target.name, Wheel.read(record), target.notes[1:])
+    return target
+
+
+def find(word: str, python: Path | None = None) -> Target:
+    """For the value of --target: one of ours, with a release if it has several; the wheel in `python`; or a file."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
     if word in shipped:
-        return read(shipped[word])
+        return _shipped(shipped[word])
     if (match := re.fullmatch(rf"(.+)-{_RELEASE}", word)) and match[1] in shipped:
-        return read(shipped[match[1]], (int(match[2]), int(match[3])))
+        return _shipped(shipped[match[1]], (int(match[2]), int(match[3])))
+    if word == OURS and not Path(word).is_file():
+        return _of_wheel(OURS, Wheel.read(stored(OURS)))
+    if word == INSTALLED and not Path(word).is_file():
+        python = python or Path(sys.executable)
+        wheel = Wheel(probing.describe(python))
+        return replace(_of_wheel(f"onnxruntime {wheel.version}", wheel), notes=(), python=python)
     if not Path(word).exists():
-        names = ", ".join(name if "-" in name else f"{name}-RELEASE" for name in sorted(shipped))
+        names = ", ".join([*(name if "-" in name else f"{name}-RELEASE" for name in sorted(shipped)), OURS, INSTALLED])
         raise InputError(f"--target {word}: there is no such target or file; the targets are {names}")
     return read(Path(word))

@@ -46,6 +46,10 @@ class Tensors:
     def kind(self, name: str) -> onnx.TypeProto:
         return self._types.get(name) or (self._parent.kind(name) if self._parent else _NO_TYPE)
 
+    def declare(self, name: str, kind: onnx.TypeProto) -> None:
+        """For a tensor whose type ONNX's inference did not find."""
+        self._types[name] = kind
+
     def shape(self, name: str) -> Shape | None:
         if name not in self._shapes:
             dims = outline.dims(self.kind(name))

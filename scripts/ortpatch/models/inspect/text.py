@@ -22,7 +22,7 @@ def _table(rows: Sequence[Sequence[str]], total: int = 0) -> Iterator[str]:
 
 def _fit(fit: Fit) -> Iterator[str]:
     yield from ("", f"Target {fit.target.name}")
-    yield from (f"  {each.message}" for each in fit.versions)
+    yield from (f"  {problem}" for problem in fit.problems)
     kinds = fit.kinds()
     for place in dict.fromkeys(kind.place for kind in kinds):
         own = [kind for kind in kinds if kind.place == place]

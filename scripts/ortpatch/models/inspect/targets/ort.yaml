@@ -5,6 +5,7 @@ source: >-
   releases, and for the lowest opset, onnxruntime.ai/docs/reference/compatibility.html
 note: >-
   Only versions are checked: not whether the CPU provider has a kernel for each type, nor the opsets of other domains.
+  To check those too, install this release and give --target installed.
 opsets:
   ai.onnx: {min: 7}
 releases:  # Each holds until the next one listed.

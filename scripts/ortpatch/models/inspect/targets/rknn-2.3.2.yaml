@@ -8,6 +8,8 @@ note: >-
   CPU operators inside those may vanish. Users of 2.2.0 report that it stops at opset 15.
 opsets:
   ai.onnx: {min: 12, max: 19}
+fixed_shapes: true  # Unless load_onnx is given input_size_list: k2-fsa/icefall#2038.
+removes: [Cast, Dropout, Identity]
 
 operators:
   - class: npu
@@ -21,7 +23,7 @@ operators:
     why: the compiler's list has it only for the CPU
     ops: [And, ArgMax, ArgMin, Cast, Cos, DepthToSpace, Equal, Erf, Exp, Flatten, Floor, GatherElements,
           Greater, GreaterOrEqual, InstanceNormalization, Less, LessOrEqual, Log, LogSoftmax, LpNormalization, LRN,
-          MaxRoiPool, MaxUnpool, Mod, ReduceMax, ReduceMean, ReduceMin, ReduceSum, ReverseSequence, RoiAlign,
+          MaxRoiPool, MaxUnpool, ReduceMax, ReduceMean, ReduceMin, ReduceSum, ReverseSequence, RoiAlign,
           ScatterND, Sin, SpaceToDepth, Sqrt, Squeeze]
   - class: unknown
     why: the support list has it, but the compiler's list places it nowhere
@@ -34,7 +36,12 @@ operators:
     why: the support list rules it out, but the compiler's list has it for the NPU
     ops: [Hardmax]
   - class: unknown
-    why: the support list rules it out, but the changelog claims support
+    why: the compiler's list has it for the CPU, but users report that it fails on the board (airockchip/rknn-toolkit2#485)
+    ops: [Mod]
+  - class: unknown
+    why: >-
+      the support list rules it out and the changelog claims support; users report that it fails on the board
+      (airockchip/rknn-toolkit2#387)
     ops: [Einsum]
   - class: unknown
     why: the support list leaves it out, but the compiler's list has it for the CPU

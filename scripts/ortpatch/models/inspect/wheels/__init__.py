@@ -1,0 +1,1 @@
+"""Judging a model by what a wheel of ONNX Runtime really has."""
