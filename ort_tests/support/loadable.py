@@ -10,12 +10,13 @@ from ortpatch.models.inspect.target import Target
 from ortpatch.runtime.runner import Options, Runner
 
 EXPORTS = Path(__file__).parents[1] / "graph/exports"
+SLOW = "nested-if-load-hangs"  # Stock 1.21.0 takes about a minute to load it.
 
 
 def disagreements(target: Target, python: Path, models: dict[str, onnx.ModelProto] | None = None) -> dict[str, str]:
     """By default for the catalog and the small exports. The optimizer is off, as the catalog is made to break it."""
     if models is None:
-        models = {case.name: case.model() for case in load_cases()}
+        models = {case.name: case.model() for case in load_cases() if case.name != SLOW}
         models |= {path.name: onnx.load(path) for path in EXPORTS.glob("*.onnx")}
     found = {}
     with Runner(python) as runner:

@@ -106,6 +106,16 @@ def test_an_installed_wheel_is_read_and_tried(ortpatch, save):
     assert "Node input 'm'" in json.loads(done.out)["target"]["load_error"]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="1.15 has no wheel for this Python")
+def test_a_wheel_that_shows_no_schemas_is_tried(ortpatch, save):
+    flags = "--target", "installed", "--python", peers.stock("1.15")
+    save(f"g {unary('float', 'Tan(x)')}")
+    assert ortpatch("inspect", "model.onnx", *flags).status == 0
+    save(f"g {unary('double', 'Tan(x)')}")
+    done = ortpatch("inspect", "model.onnx", *flags)
+    assert (done.status, "implementation for Tan" in done.out) == (1, True)
+
+
 def test_an_interpreter_that_will_not_do(ortpatch, save):
     save(f"g {unary('float', 'Relu(x)')}")
     venv.create("bare", symlinks=True)

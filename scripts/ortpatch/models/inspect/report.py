@@ -64,9 +64,8 @@ def size(count: int | None) -> str:
 
 def verdict(fit: Fit) -> str:
     if not fit.converts:
-        return (
-            f"The model does not fit {fit.target.name}: {'loading' if fit.target.wheel else 'conversion'} would fail."
-        )
+        step = "loading" if fit.target.wheel or fit.target.python else "conversion"
+        return f"The model does not fit {fit.target.name}: {step} would fail."
     unknown = sum(each.heading == "unknown" for each in fit.placements)
     return f"The model fits {fit.target.name}" + (
         f", but for {counted(unknown, 'node')} of unknown class." if unknown else "."

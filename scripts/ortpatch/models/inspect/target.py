@@ -151,6 +151,16 @@ def _shipped(path: Path, release: tuple[int, int] | None = None) -> Target:
     return target
 
 
+def _installed(python: Path) -> Target:
+    described = probing.describe(python)
+    name = f"onnxruntime {described['version']}"
+    if described["signatures"]:
+        return replace(_of_wheel(name, Wheel(described)), notes=(), python=python)
+    major, minor = map(int, described["version"].split(".")[:2])
+    note = "This wheel does not show its schemas, so it is judged by its versions and by loading the model."
+    return replace(read(SHIPPED / "ort.yaml", (major, minor)), name=name, notes=(note,), python=python)
+
+
 def find(word: str, python: Path | None = None) -> Target:
     """For the value of --target: one of ours, with a release if it has several; the wheel in `python`; or a file."""
     shipped = {path.stem: path for path in SHIPPED.glob("*.yaml")}
@@ -161,9 +171,7 @@ def find(word: str, python: Path | None = None) -> Target:
     if word == OURS and not Path(word).is_file():
         return _of_wheel(OURS, Wheel.read(stored(OURS)))
     if word == INSTALLED and not Path(word).is_file():
-        python = python or Path(sys.executable)
-        wheel = Wheel(probing.describe(python))
-        return replace(_of_wheel(f"onnxruntime {wheel.version}", wheel), notes=(), python=python)
+        return _installed(python or Path(sys.executable))
     if not Path(word).exists():
         names = ", ".join([*(name if "-" in name else f"{name}-RELEASE" for name in sorted(shipped)), OURS, INSTALLED])
         raise InputError(f"--target {word}: there is no such target or file; the targets are {names}")

@@ -29,7 +29,6 @@ def _signature(schema: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    found = [
-        [each.domain, each.name, each.since_version, _signature(each)] for each in native.get_all_operator_schema()
-    ]
+    schemas: Any = getattr(native, "get_all_operator_schema", list)()  # Some wheels are built without it.
+    found = [[each.domain, each.name, each.since_version, _signature(each)] for each in schemas]
     print(json.dumps({"version": _version(), "signatures": found}))

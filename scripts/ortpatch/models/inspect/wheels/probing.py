@@ -85,12 +85,15 @@ def load_error(python: Path, model: Model, folder: Path) -> str | None:
 
 
 def describe(python: Path) -> dict[str, Any]:
-    """As JSON, and the same each time for the same wheel."""
+    """As JSON, and the same each time for the same wheel. One that shows no schemas has only its version."""
     if not shutil.which(python):
         raise InputError(f"no interpreter at {python}")
     with Runner(python) as runner:
         runner.info()  # It has the plainest message for an interpreter without onnxruntime.
-        surface, described = ask(python, "surface.py"), ask(python, "signatures.py")
+        described = dict(ask(python, "signatures.py"))
+        if not described["signatures"]:
+            return described
+        surface = ask(python, "surface.py")
         described["signatures"].sort(key=lambda each: each[:3])
         for domain, name, revision, signature in described["signatures"]:
             signature["any_attribute"] = _takes_any_attribute(runner, domain, name, revision, signature)
