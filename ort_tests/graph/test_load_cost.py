@@ -71,17 +71,18 @@ def test_each_kind_of_large_graph_keeps_its_results(kind: str) -> None:
 
 
 @pytest.mark.native
-def test_a_model_in_ort_format_is_saved_the_same_by_each_process(tmp_path) -> None:
-    """The order of a hash table differs between processes."""
-    onnx.save(KINDS["transformer"](100), tmp_path / "model.onnx")
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_process_saves_the_same_optimized_model(tmp_path, kind) -> None:
+    """The order of a hash table differs between processes. ORT's own NCHWc pass numbers nodes in such an order."""
+    onnx.save(KINDS[kind](100), tmp_path / "model.onnx")
     script = """import sys, onnxruntime as ort
 options = ort.SessionOptions()
 options.optimized_model_filepath = sys.argv[2]
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
 ort.InferenceSession(sys.argv[1], options)"""
-    for name in "first.ort", "second.ort":
+    for name in "first.onnx", "second.onnx":
         subprocess.run([sys.executable, "-c", script, tmp_path / "model.onnx", tmp_path / name], check=True)
-    assert (tmp_path / "first.ort").read_bytes() == (tmp_path / "second.ort").read_bytes()
+    assert (tmp_path / "first.onnx").read_bytes() == (tmp_path / "second.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("kind", ["transformer", "constant-ifs"])

@@ -1,5 +1,8 @@
 """The losses that `ortpatch audit MODEL` reports, on stock wheels."""
 
+import platform
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -65,6 +68,15 @@ def test_an_export_runs_without_flags_and_has_just_its_losses(newest, name):
     measured = [loss["share"] for loss in report["losses"]]
     assert measured == sorted(measured, reverse=True)
     assert all(0 <= share < 1 for share in measured)
+
+
+@pytest.mark.parametrize("name", ["bert-static", "resnet-static"])
+def test_our_wheel_mends_what_it_is_advised_for(newest, audit, name):
+    if platform.machine() != "x86_64":
+        pytest.skip("other machines have int8 kernels")
+    assert all(Remedy.OUR_WHEEL.value in loss["remedy"] for loss in newest(FOLDER / f"{name}.onnx")["losses"])
+    status, report = audit(FOLDER / f"{name}.onnx", "--json", "--python", sys.executable)
+    assert (status, counts(report)) == (0, {})
 
 
 def test_what_float16_costs_is_put_down_to_it(newest):

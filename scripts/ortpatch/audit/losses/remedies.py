@@ -20,6 +20,8 @@ class Remedy(Enum):
         """For a user of this wheel; None if they have followed it already."""
         if runtime and runtime.is_ours:
             return None if self is Remedy.OUR_WHEEL else str(self.value)
+        if self is Remedy.UINT8:
+            return f"{Remedy.OUR_WHEEL.value}, or {self.value}"
         release = tuple(int(part) for part in runtime.version.split(".")[:2] if part.isdecimal()) if runtime else None
         if self is Remedy.OPSET_23 and release and release < _FIRST_WITH_OPSET_23:
             return f"{self.value}; that opset needs ortpatch's wheel or a newer release"
