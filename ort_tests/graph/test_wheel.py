@@ -4,6 +4,7 @@ import ctypes
 import importlib.metadata
 import json
 import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -92,6 +93,18 @@ def test_the_example_models_run() -> None:
     labels, probabilities = run(example("logreg_iris"), {"float_input": x})
     assert labels.tolist() == [max(row, key=row.get) for row in probabilities]
     assert [sorted(row) for row in probabilities] == [[0, 1, 2]] * 3
+
+
+def test_it_runs_without_proc_and_sys() -> None:
+    """As in a chroot or a serverless sandbox."""
+    hide = 'mount -t tmpfs none /proc && mount -t tmpfs none /sys && exec "$@"'
+    sandbox = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*sandbox, "true"], check=False).returncode:
+        pytest.skip("this user cannot make a mount namespace")
+    script = """import numpy, onnxruntime.datasets
+session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("mul_1.onnx"))
+print(session.run(None, {"X": numpy.ones((3, 2), "float32")})[0].sum())"""
+    assert subprocess.check_output([*sandbox, sys.executable, "-c", script], text=True) == "21.0\n"
 
 
 @pytest.fixture(scope="module")
