@@ -12,7 +12,8 @@ pytestmark = pytest.mark.internal
 TYPES = pytest.mark.parametrize("dtype", ["uint8", "int8"])
 CHAINS = {
     "silu": "g = Sigmoid(d) r = Mul(d, g)",
-    "quantized silu": "g = Sigmoid(d) q = QuantizeLinear(g, unit, low) h = DequantizeLinear(q, unit, low) r = Mul(d, h)",
+    "quantized silu": """g = Sigmoid(d) q = QuantizeLinear(g, unit, low) h = DequantizeLinear(q, unit, low)
+        r = Mul(d, h)""",
     "hard swish": "r = HardSwish(d)",
     "gelu": "a = Div(d, root) e = Erf(a) b = Add(e, one) c = Mul(d, b) r = Mul(c, half)",
     "relu": "r = Relu(d)",

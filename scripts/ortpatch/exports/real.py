@@ -44,8 +44,8 @@ RECIPES = (
     Recipe("minilm-opset23", "text_encoder:23", _MINILM, **_SENTENCE),
     Recipe("minilm-dynamic", "quantize_dynamic", "minilm", 1.5e-1, **_SENTENCE),
     # It is unlike its float original on any runtime, and a single rounding changes all its outputs. So its first
-    # layer's result is compared.
-    Recipe("minilm-static", "quantize_static", "minilm", 5e-2, probe="layer_norm_2", **_SENTENCE),
+    # layer's result is compared, in which one step of the last quantizer is 7.5% of the largest value.
+    Recipe("minilm-static", "quantize_static", "minilm", 1e-1, probe="layer_norm_2", **_SENTENCE),
     Recipe("minilm-int4-weights", "quantize_weights:4", "minilm", **_SENTENCE),
     Recipe("minilm-int8-weights", "quantize_weights:8", "minilm", **_SENTENCE),
     Recipe("minilm-float16", "float16", "minilm", 1e-2, **_SENTENCE),

@@ -47,8 +47,9 @@ class Recipe:
 
     @property
     def options(self) -> Options:
-        """Without VNNI, x86's int8 kernels saturate. That moves a dynamically quantized model by several percent."""
-        return Options(config={"session.x64quantprecision": "1"} if self.steps == "quantize_dynamic" else {})
+        """Without VNNI, x86's int8 kernels saturate. That moves a model with uint8 activations by several percent."""
+        is_unsigned = self.steps in ("quantize_dynamic", "quantize_static:QUInt8")
+        return Options(config={"session.x64quantprecision": "1"} if is_unsigned else {})
 
     def inputs(self, model: onnx.ModelProto) -> Values:
         return seeded_inputs(model, {**self.shapes, **dict.fromkeys(cache_names(model), self.past)}, given=self.given)
