@@ -34,7 +34,7 @@ def counts(body, source="float", results="float[N, C, H, W] y", feeds=X, opset=2
 @opsets_and_newest(13, 21)
 def test_a_residual_block(opset):
     body = f"""{QUANTIZE} {conv("q", "a")} b = DequantizeLinear(a, t, z) c = DequantizeLinear(q, s, z)
-        d = Add(b, c) e = QuantizeLinear(d, t, z) y = DequantizeLinear(e, t, z)"""
+        d = Add(b, c) e = QuantizeLinear(d, s, z) y = DequantizeLinear(e, s, z)"""
     found = counts(body, opset=opset)
     assert (found["QLinearConv"], found["QLinearAdd"], found["DequantizeLinear"], found["QLookup"]) == (1, 1, 1, 0)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
+from support.cpu import IS_ARM
 from support.graphs import random
 from support.operators import call
 
@@ -66,7 +67,10 @@ def test_add_and_mul(shapes, op_type, threads, dtype):
     # The sums are exact, and an even zero point keeps the parity that decides a tie.
     real_a, real_b = (a - 5.0) / 4, (b - 90.0) / 8
     operands = a, np.float32(1 / 4), zero(5), b, np.float32(1 / 8), zero(90), np.float32(1 / 2), zero(20)
-    expected = quantized(2 * (real_a + real_b if op_type == "QLinearAdd" else real_a * real_b), 20, dtype)
+    steps = 2 * (real_a + real_b if op_type == "QLinearAdd" else real_a * real_b)
+    if IS_ARM and op_type == "QLinearAdd":  # ORT's kernel there has fixed-point sums, whose ties go away from zero.
+        steps = np.trunc(steps + np.copysign(0.5, steps))
+    expected = quantized(steps, 20, dtype)
     np.testing.assert_array_equal(contrib(op_type, *operands, threads=threads), expected, strict=True)
 
 
