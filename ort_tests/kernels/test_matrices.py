@@ -85,3 +85,17 @@ def test_matmul_integer_refuses_zero_points_of_another_count() -> None:
     a = random((3, 3), "uint8")
     with pytest.raises(Exception, match="zero point must be a scalar"):
         call("MatMulInteger", 13, a, a, a[0, :2]).run()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("depth", "columns"), [(1, 64), (5, 63), (256, 65), (300, 128), (513, 1000)])
+@pytest.mark.parametrize("beta", [0.0, 1.0, 0.5])
+def test_one_row_gives_what_it_gives_in_a_batch(depth, columns, beta, threads):
+    a, b, c = random((3, depth)), random((depth, columns), seed=1), random((columns,), seed=2)
+    b[0, [1, -1]] = np.inf, np.nan
+    row, batch = (
+        call("Gemm", 13, rows, b, c, constants=[1, 2], alpha=0.3, beta=beta).run(intra_op_num_threads=threads)[0]
+        for rows in (a[:1], a)
+    )
+    np.testing.assert_array_equal(row, batch[:1], strict=True)
+    np.testing.assert_allclose(row, 0.3 * a[:1].astype(np.float64) @ b + beta * c, atol=1e-4)
