@@ -134,7 +134,7 @@ def _images() -> Iterator[Case]:
         yield Case(op_type, "2d", [_IMAGE], window)
         yield Case(op_type, "1d", [(1, 64, 1024)], {"kernel_shape": [3]})
     yield Case("GlobalAveragePool", "", [_IMAGE])
-    yield Case("InstanceNormalization", "large", [_IMAGE, channels, channels])
+    yield Case("InstanceNormalization", "image", [_IMAGE, channels, channels])
     yield Case("InstanceNormalization", "small", [(256, 32, 3, 3), channels, channels])
     yield Case("LRN", "", [_IMAGE], {"size": 5})
     for mode in "nearest", "linear", "cubic":
