@@ -257,11 +257,11 @@ def unique(n: Draft) -> None:
     x = n.give(0, n.rng.choice(pool, n.shape(1, most=60)))
     axis, is_sorted = n.maybe("axis", None, n.axis(x.ndim)), n.maybe("sorted", 1, 0)
 
-    def reference(x: Array) -> tuple[Array, ...] | None:
-        if (x != x).any():
-            return None  # The specification neither orders NaN, nor says whether two are the same.
-        items = x.ravel() if axis is None else np.moveaxis(x, axis, 0)
-        keys = [tuple(np.asarray(item, x.dtype).ravel().tolist()) for item in items]
+    def reference(x: Array) -> tuple[Array, ...]:
+        # The specification is silent on NaN. As in NumPy, it is one value, above all numbers.
+        ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+        items = ranks.ravel() if axis is None else np.moveaxis(ranks, axis, 0)
+        keys = [tuple(item.ravel().tolist()) for item in items]
         kinds = sorted(set(keys)) if is_sorted else list(dict.fromkeys(keys))
         first = np.array([keys.index(kind) for kind in kinds], np.int64)
         inverse = np.array([kinds.index(key) for key in keys], np.int64)

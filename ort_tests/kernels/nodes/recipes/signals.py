@@ -15,9 +15,13 @@ _WINDOW_RANK = known_fault("STFT", "With a constant signal, ONNX's shape inferen
 _HALF_EDGES = known_fault("MelWeightMatrix", "With edges of float16, it can refuse an output of float16.")
 
 
-def _allow_for_sums(n: Draft) -> None:
-    """A fast transform mixes every input into every output, also those whose exact weight is zero."""
-    n.within(magnitude=np.abs(n.inputs[0].astype(np.float64)).max(initial=0))
+def _allow_for_sums(n: Draft, axis: int | None = None) -> None:
+    """A fast transform mixes every input into every output, also those whose exact weight is zero.
+
+    Unless the sums are divided, their error grows with the Euclidean norm along the `axis` that is summed.
+    """
+    x = np.abs(n.inputs[0].astype(np.float64))
+    n.within(magnitude=(x if axis is None else np.linalg.norm(x, axis=axis)).max(initial=0))
 
 
 @recipe("DFT")
@@ -32,7 +36,7 @@ def dft(n: Draft) -> None:
     if n.chance() or (inverse and onesided and shape[axis] == 1):
         n.give("dft_length", n.pick(shape[axis], n.size(empty=False, most=65)))
     n.spare("dft_length", reason="the signal is padded to any length")
-    _allow_for_sums(n)
+    _allow_for_sums(n, None if inverse else axis)
 
 
 @recipe("STFT")
