@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ortpatch.errors import OrtpatchError
 from ortpatch.files import write_atomically
+from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.models.inspect.wheels.probing import describe
 from ortpatch.models.inspect.wheels.wheel import OURS, read_description, stored
 from ortpatch.progress import say
@@ -32,6 +33,7 @@ def _is_current(name: str, python: Path, *, write: bool) -> bool:
     return write
 
 
+@signals_as_interrupt()
 def main() -> int:
     parser = argparse.ArgumentParser(prog="ci/targets", description=__doc__)
     parser.add_argument("--python", type=Path, metavar="EXE", help="has our wheel (default: the one in dist/)")
