@@ -65,7 +65,7 @@ def test_memory_must_stay_under_its_bound() -> None:
 def test_every_target_has_a_default_workload() -> None:
     names = [workload.name for workload in workloads.select([])]
     # The exports need torch and the single operators are many, so they run only when named.
-    names += [workload.name for workload in workloads.select(["opset23", "int8", "op"])]
+    names += [workload.name for workload in workloads.select(["opset23", "real", "int8", "op"])]
     for target in targets.TARGETS:
         assert any(workloads.matches(name, target.workloads) for name in names), target
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ortpatch.bench import lineup, machine, tables, workloads
+from ortpatch.bench import limits, lineup, machine, tables, workloads
 from ortpatch.bench.measure import measure
 from ortpatch.bench.report import OURS, Report, load
 from ortpatch.bench.targets import judge
@@ -80,6 +80,11 @@ def _measure(arguments: argparse.Namespace, output: Path) -> Report:
     say(f"measuring {', '.join(map(report.label, versions))}")
     if (busy := os.getloadavg()[0]) > report.machine.cores / 2:
         say(f"warning: the load average is {busy:.1f}; other work will disturb the measurements")
+    if any(workload.counted for workload in chosen):
+        try:
+            report.rates.update(limits.rates(arguments.threads))
+        except BuildError as error:
+            report.skipped["The share of the limit"] = str(error)
     with Progress("bench") as progress:
         for done, workload in enumerate(chosen):
             progress.update(done, len(chosen))

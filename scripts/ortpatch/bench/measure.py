@@ -9,6 +9,7 @@ from statistics import median
 
 import onnx
 
+from ortpatch.bench import limits
 from ortpatch.bench.lineup import Peer
 from ortpatch.bench.report import OPENVINO, PYTORCH, Measurement, Row
 from ortpatch.bench.workloads import Workload
@@ -92,6 +93,11 @@ def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[i
     with tempfile.TemporaryDirectory(prefix="ortpatch-bench-") as folder:
         model, feeds = workload.build()
         model = _saved(model, Path(folder, "model.onnx"))
+        work = None
+        # The rows say why, if ours cannot run the model.
+        if workload.counted:
+            with contextlib.suppress(Failure), peers[0].runner() as runner:
+                work = limits.count(model, feeds, runner)
         entries: dict[str, tuple[Peer, Model, Sequence[str]]] = {}
         for peer in peers:
             if peer.name == PYTORCH:
@@ -113,4 +119,5 @@ def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[i
             finally:
                 for entrant in entrants.values():
                     entrant.runner.close()
-            yield Row(workload.name, threads, {name: entrant.measurement for name, entrant in entrants.items()})
+            measurements = {name: entrant.measurement for name, entrant in entrants.items()}
+            yield Row(workload.name, threads, measurements, work, workload.tokens)

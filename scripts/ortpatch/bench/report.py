@@ -2,13 +2,14 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 
+from ortpatch.bench.limits import Work
 from ortpatch.bench.machine import Machine
 from ortpatch.errors import InputError
 from ortpatch.files import read_text
@@ -53,6 +54,8 @@ class Row:
     workload: str
     threads: int
     peers: dict[str, Measurement]
+    work: Work | None = None
+    tokens: int = 0  # That one run reads or makes.
 
     def ran(self, *peers: str) -> bool:
         return all(peer in self.peers and not self.peers[peer].error for peer in peers)
@@ -74,6 +77,7 @@ class Report:
     build: str  # Our wheel's get_build_info().
     rows: list[Row] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # Peers and workloads, with the reason.
+    rates: dict[int, Work] = field(default_factory=dict)  # The machine's limits, for each thread count.
 
     def label(self, peer: str) -> str:
         return f"{peer} {self.versions[peer]}" if peer in self.versions else f"ours, {peer}"
@@ -99,7 +103,9 @@ def threads_label(threads: int) -> str:
 
 
 def _row(data: dict[str, Any]) -> Row:
-    row = Row(str(data["workload"]), int(data["threads"]), {k: Measurement(**v) for k, v in data["peers"].items()})
+    peers = {name: Measurement(**values) for name, values in data["peers"].items()}
+    work = Work(**data["work"]) if data.get("work") else None
+    row = Row(str(data["workload"]), int(data["threads"]), peers, work, int(data.get("tokens", 0)))
     whole = [row.peers[peer] for peer in dict.fromkeys([OURS, *row.peers]) if not row.peers[peer].error]
     for quantity in ("seconds", "load_seconds", "peak_bytes"):
         series = [getattr(measurement, quantity) for measurement in whole]
@@ -119,7 +125,10 @@ def load(path: Path) -> Report:
         rows = [_row(row) for row in data["rows"]]
         if not rows:
             raise ValueError("it has no rows")
-        return Report(data["date"], machine, dict(data["versions"]), data["build"], rows, dict(data["skipped"]))
+        rates = {int(threads): Work(**values) for threads, values in data.get("rates", {}).items()}
+        if not all(all(astuple(rate)) for rate in rates.values()):
+            raise ValueError("one of its rates is zero")
+        return Report(data["date"], machine, dict(data["versions"]), data["build"], rows, dict(data["skipped"]), rates)
     except KeyError as error:
         raise InputError(f"{path} is not a benchmark report: it has no {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:

@@ -42,6 +42,22 @@ def _results(report: Report, threads: int, speed: bool) -> str:
     return _table(["workload", OURS, *map(report.label, rivals)], body)
 
 
+def _shares(report: Report) -> Iterator[list[str]]:
+    for row in report.rows:
+        if row.work and row.threads in report.rates and row.ran(OURS):
+            seconds, least = row.peers[OURS].typical("seconds"), row.work.least_seconds(report.rates[row.threads])
+            speed = f"{row.tokens / seconds:,.0f}" if row.tokens else ""
+            yield [row.workload, str(row.threads), _duration(seconds), speed, _duration(least), f"{least / seconds:.0%}"]
+
+
+def _rates(report: Report) -> Iterator[str]:
+    for threads, rate in report.rates.items():
+        yield (
+            f"With {threads_label(threads)}, a second has {rate.float_operations / 1e9:.0f} billion float32 operations, "
+            f"{rate.integer_operations / 1e9:.0f} billion int8 operations, or {rate.bytes_read / 1e9:.0f} GB read."
+        )
+
+
 def _targets(report: Report) -> list[list[str]]:
     lines = []
     for verdict in judge(report):
@@ -77,6 +93,9 @@ def render(report: Report) -> str:
         ]
     for threads in report.thread_counts()[:1]:
         parts += [f"### Peak memory and load time, {threads_label(threads)}", _results(report, threads, speed=False)]
+    if shares := list(_shares(report)):
+        header = ["workload", "threads", OURS, "tokens a second", "the limit", "share"]
+        parts += ["### Share of the machine's limit", "\n".join(_rates(report)), _table(header, shares)]
     if targets := _targets(report):
         parts += ["### Targets", _table(["workloads", "target", "result", "worst case", "ratio"], targets, 4)]
     if notes := list(_notes(report)):

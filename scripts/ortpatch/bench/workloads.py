@@ -51,6 +51,8 @@ class Workload:
     loads: int = 1  # How many fresh processes measure load time and memory.
     threaded: bool = True  # Otherwise it runs only at the lowest thread count.
     default: bool = True
+    counted: bool = False  # Whether the report gives its share of the machine's limit.
+    tokens: int = 0
 
 
 def _seeded(build: Callable[..., onnx.ModelProto], *arguments: object, **keywords: object) -> Callable[[], Job]:
@@ -97,12 +99,30 @@ def _quantized() -> Iterator[Workload]:
             twin = Twin(OPSET_21, model=partial(quantized.int8_cnn, 21, batch)) if opset == 22 else None
             job = _seeded(quantized.int8_cnn, opset, batch)
             yield Workload(f"int8-cnn-opset{opset}-b{batch}", job, two_steps, twin)
-    yield Workload("int8-pools-416", _seeded(quantized.int8_cnn, size=416), two_steps)
+    yield Workload("int8-pools-416", _seeded(quantized.int8_cnn, size=416), two_steps, counted=True)
 
     # In a deep network those ties add up, and without VNNI the sums of the peers overflow.
     deep = Tolerance(0, 0.15, scaled=True)
     for name in "resnet50-static", "efficientnet-static", "unet-static", "minilm-dynamic":
-        yield Workload(f"int8-{name}", partial(_real, name), deep, default=False)
+        yield Workload(f"int8-{name}", partial(_real, name), deep, default=False, counted=True)
+
+
+def _transformers() -> Iterator[Workload]:
+    real_model = partial(Workload, default=False, counted=True)
+    yield real_model("real-minilm", partial(_real, "minilm"), tokens=128)
+    yield real_model("real-whisper-encoder", partial(_real, "whisper-encoder"))
+
+    # Rounding errors grow on a random cache, and each runtime quantizes the inputs of int4 products in its own way.
+    forms = {
+        "float32": ("genai", 1e-3),
+        "float16": ("genai-float16", 0.1),
+        "int4": ("genai-int4", 0.3),
+        "torch": ("torch", 1e-3),
+    }
+    for form, (name, error) in forms.items():
+        for step, sizes in (_STEPS | {"decode2048": (1, 2048)} if form == "int4" else _STEPS).items():
+            job, tolerance = partial(_exported, f"smollm2-{name}", *sizes), Tolerance(0, error, scaled=True)
+            yield real_model(f"real-smollm2-{form}-{step}", job, tolerance, openvino=False, tokens=sizes[0])
 
 
 def _all() -> Iterator[Workload]:
@@ -137,6 +157,8 @@ def _all() -> Iterator[Workload]:
     exports |= {f"smollm2-{step}": ("smollm2-torch-opset23", *sizes) for step, sizes in _STEPS.items()}
     for name, export in exports.items():
         yield Workload(f"opset23-{name}", partial(_exported, *export), openvino=False, default=False)
+
+    yield from _transformers()
 
     yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3, threaded=False)
     wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)

@@ -1,10 +1,12 @@
 """Greedy decoding with SmolLM2."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from ortpatch.catalog import hub
 from ortpatch.exports import recipes
@@ -30,6 +32,12 @@ while not generator.is_done():
 print(json.dumps(generator.get_sequence(0).tolist()))
 """
 
+_TOKENIZE = """
+import pathlib, sys, tokenizers
+
+print(tokenizers.Tokenizer.from_file(sys.argv[1]).encode(pathlib.Path(sys.argv[2]).read_text("utf-8")).ids)
+"""
+
 
 def _feeds(tokens: Sequence[int], past: int, caches: Values) -> Values:
     mask = np.ones((1, len(tokens)), np.int64)
@@ -37,7 +45,10 @@ def _feeds(tokens: Sequence[int], past: int, caches: Values) -> Values:
 
 
 def _empty_caches(folder: Path) -> Values:
-    return dict.fromkeys(recipes.cache_names(recipes.outline(folder)), np.zeros(EMPTY_CACHE, np.float32))
+    model = recipes.outline(folder)
+    names = recipes.cache_names(model)
+    kind = next(value.type.tensor_type.elem_type for value in model.graph.input if value.name in names)
+    return dict.fromkeys(names, np.zeros(EMPTY_CACHE, onnx.helper.tensor_dtype_to_np_dtype(kind)))
 
 
 def greedy(runner: Runner, folder: Path) -> list[int]:
@@ -58,12 +69,22 @@ def greedy_by_genai(python: Path, folder: Path) -> list[int]:
     return list(json.loads(recipes.call(python, "-c", _GENAI, folder, json.dumps(PROMPT), length)))
 
 
-def surprise(runner: Runner, folder: Path, tokens: Sequence[int]) -> float:
-    """The mean negative log-likelihood of the new tokens under the model in `folder`."""
+def surprise(runner: Runner, folder: Path, tokens: Sequence[int], count: int = NEW_TOKENS) -> float:
+    """The mean negative log-likelihood of the last tokens under the model in `folder`."""
     with runner.load(folder / recipes.MODEL) as session:
-        logits = session.run(_feeds(tokens[:-1], 0, _empty_caches(folder)), ["logits"])["logits"][0, -NEW_TOKENS:]
-    chosen = logits[np.arange(NEW_TOKENS), tokens[-NEW_TOKENS:]]
-    return float(np.mean(np.logaddexp.reduce(logits, axis=1) - chosen))
+        logits = session.run(_feeds(tokens[:-1], 0, _empty_caches(folder)), ["logits"])["logits"][0, -count:]
+    chosen = logits[np.arange(count), tokens[-count:]]
+    return float(np.mean(np.logaddexp.reduce(logits, axis=1, dtype=np.float64) - chosen))
+
+
+def perplexity(runner: Runner, folder: Path, tokens: Sequence[int]) -> float:
+    return math.exp(surprise(runner, folder, tokens, len(tokens) - 1))
+
+
+def prose(python: Path) -> list[int]:
+    """The first 1,024 tokens of the model's own card on the hub."""
+    files = (hub.download(SMOLLM, name) for name in ("tokenizer.json", "README.md"))
+    return list(json.loads(recipes.call(python, "-c", _TOKENIZE, *files))[:1024])
 
 
 def repeats_itself(tokens: Sequence[int]) -> bool:

@@ -39,6 +39,7 @@ _PHONEMES = {"input": np.arange(20, 80)[None], "input_lengths": np.array([60]), 
 
 _BUILT_FLOAT = Recipe("smollm2-genai", "genai:fp32", SMOLLM, **_PROMPT)
 _BUILT_INT4 = Recipe("smollm2-genai-int4", "genai:int4", SMOLLM, 1e-1, **_PROMPT)
+_BUILT_FLOAT16 = Recipe("smollm2-genai-float16", "float16", _BUILT_FLOAT.name, 2e-2, **_PROMPT)
 RECIPES = (
     Recipe("minilm", "text_encoder", _MINILM, **_SENTENCE),
     Recipe("minilm-opset23", "text_encoder:23", _MINILM, **_SENTENCE),
@@ -57,6 +58,7 @@ RECIPES = (
     Recipe("unet", "catalog", "U-Net"),
     Recipe("unet-static", "quantize_static:QUInt8", "unet", 5e-2),
     _BUILT_FLOAT,
+    _BUILT_FLOAT16,
     _BUILT_INT4,
     Recipe("smollm2-torch", "decoder", SMOLLM, **_PROMPT),
     Recipe("smollm2-torch-opset23", "decoder:23", SMOLLM, **_PROMPT),
@@ -144,7 +146,17 @@ class Wheels:
             return Verdict(subject, False, f"decodes nonsense, {shown}")
         if (expected := decoding.greedy(self.newest, folder)) == tokens:
             return Verdict(subject, True, f"decodes the newest wheel's tokens, {shown}")
-        return Verdict(subject, recipe is _BUILT_INT4, f"decodes {shown}; the newest wheel {decoding.text(expected)!r}")
+        is_rounded = recipe in (_BUILT_FLOAT16, _BUILT_INT4)
+        return Verdict(subject, is_rounded, f"decodes {shown}; the newest wheel {decoding.text(expected)!r}")
+
+    def perplexity(self, subject: str, folder: Path, tokens: Sequence[int]) -> Verdict:
+        try:
+            ours = decoding.perplexity(self.ours, folder, tokens)
+        except Failure as failure:
+            return Verdict(subject, False, str(failure))
+        newest = decoding.perplexity(self.newest, folder, tokens)
+        detail = f"has a perplexity of {ours:.3f} on {len(tokens)} tokens, and the newest wheel {newest:.3f}"
+        return Verdict(subject, abs(ours / newest - 1) <= 0.01, detail)
 
     def genai_runtime(self, python: Path, folder: Path) -> Verdict:
         subject = "genai's runtime on our wheel"
@@ -181,7 +193,9 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
         for recipe in (recipe for recipe in RECIPES if recipe.name in names):
             folder = made(recipe.name, cache_dir)
             yield wheels.agreement(recipe.name, recipe, folder, folder)
-            if recipe.source == SMOLLM:
+            if recipe in (_BUILT_FLOAT16, _BUILT_INT4):
+                yield wheels.perplexity(recipe.name, folder, decoding.prose(stock))
+            if recipe.past:
                 yield wheels.text(recipe.name, recipe, folder, made(_BUILT_FLOAT.name, cache_dir))
         if _BUILDER in names:
             python, stock_folder = _builder_with(wheel, cache_dir), made(_BUILT_INT4.name, cache_dir)
