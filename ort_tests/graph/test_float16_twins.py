@@ -272,7 +272,7 @@ def test_a_model_over_the_weight_limit_still_fuses(limit: int | None, converted:
     optimized = checked(large_layer, config={} if limit is None else {LIMIT: str(limit)})
     (weight,) = (weight for weight in optimized.graph.initializer if len(weight.dims) == 2)
     assert weight.data_type == (TensorProto.FLOAT if converted else TensorProto.FLOAT16)
-    assert without_casts(optimized) == {"MatMul": 1, "BiasGelu": 1}
+    assert without_casts(optimized) == {"MatMul" if converted else "NarrowWeightMatMul": 1, "BiasGelu": 1}
 
 
 def test_a_float16_epsilon_is_kept() -> None:

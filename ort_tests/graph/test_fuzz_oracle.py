@@ -10,14 +10,7 @@ import numpy as np
 import pytest
 
 from graph.fuzz.campaign import Campaign
-from graph.fuzz.known import (
-    INFINITE_WEIGHT,
-    INTERPOLATED_INFINITY,
-    NAN_IN_MAX_POOL,
-    SHARED_STATISTICS,
-    UNCOUNTED_SIZES,
-    known_fault,
-)
+from graph.fuzz.known import INFINITE_WEIGHT, INTERPOLATED_INFINITY, NAN_IN_MAX_POOL, known_fault
 from graph.fuzz.oracle import Verdict, judge_sample
 from graph.fuzz.recipes import Sample
 from ortpatch.runtime.runner import Model, Options, Result, Runner
@@ -170,43 +163,3 @@ def test_a_known_fault_explains_no_other(fault: str, sample: Sample, ordinary: S
     for symptom in "wrong value", "wrong nan":
         assert not known_fault(ordinary, Verdict(symptom))
         assert not known_fault(added([np.nan, 1], [1, 1]), Verdict(symptom))
-
-
-def trained(statistics: str) -> Sample:
-    """Two nodes with the same values for all their inputs. The second has these names for its statistics."""
-    text = f"""g (float[2, 2] x) => (float[2] first, float[2] second) {{
-        a, b, c = BatchNormalization <training_mode = 1> (x, one, one, mean, var)
-        d, e, f = BatchNormalization <training_mode = 1> (x, one, one, {statistics})
-        first = Abs(b) second = Abs(e) }}"""
-    constants = {name: np.ones(2, np.float32) for name in ("one", "mean", "var", "own_mean", "own_var")}
-    return Sample(parse(text, 17, **constants), {"x": np.array([[2, 3], [4, 5]], np.float32)})
-
-
-def left(fault: str, *values: str) -> Any:
-    return pytest.param(*values, marks=pytest.mark.xfail(strict=True, reason=fault, raises=AssertionError))
-
-
-@pytest.mark.parametrize("statistics", ["own_mean, own_var", left(SHARED_STATISTICS, "mean, var")])
-def test_training_leaves_the_statistics_to_other_readers(statistics: str) -> None:
-    sample = trained(statistics)
-    with Runner() as runner:
-        outputs = runner.run(sample.model, sample.feeds, Options("none")).outputs
-    np.testing.assert_allclose([outputs["first"], outputs["second"]], [[1.2, 1.3]] * 2, rtol=1e-6)
-
-
-def test_only_shared_statistics_explain_a_wrong_value() -> None:
-    assert known_fault(trained("mean, var"), Verdict("wrong value")) == SHARED_STATISTICS
-    assert not known_fault(trained("own_mean, own_var"), Verdict("wrong value"))
-
-
-@pytest.mark.parametrize("length", ["2", left(UNCOUNTED_SIZES, "N")])
-def test_a_resize_takes_sizes_that_are_given_at_run_time(length: str) -> None:
-    model = parse(f"g (float[1, 1] x, int64[{length}] sizes) => (float[H, W] y) {{ y = Resize(x, , , sizes) }}")
-    sample = Sample(model, {"x": np.ones((1, 1), np.float32), "sizes": np.array([2, 3])})
-    with Runner() as runner:
-        result = runner.run(model, sample.feeds)
-    if result.failure and known_fault(sample, Verdict("load error", result.failure.message)) != UNCOUNTED_SIZES:
-        pytest.fail(str(result.failure))
-    assert not result.failure
-    assert result.outputs["y"].shape == (2, 3)
-    assert not known_fault(sample, Verdict("load error", "another message"))

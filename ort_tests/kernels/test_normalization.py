@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from support.graphs import Array, random
+from support.graphs import Array, parse, random
 from support.operators import call
-from support.sessions import assert_same
+from support.sessions import assert_same, session
 
 TOLERANCES = {"float16": 4e-3, "float32": 1e-5, "float64": 1e-9}
 MICROSOFT: dict[str, Any] = {"domain": "com.microsoft"}
@@ -172,3 +172,27 @@ def test_the_statistics_over_all_axes_keep_their_rank() -> None:
     _, mean, inverse = call("LayerNormalization", 14, x, scale, outputs=3, axis=0).run()
     assert mean.tolist() == [[3]]
     assert inverse.shape == (1, 1)
+
+
+@pytest.mark.parametrize("opset", [14, 15])
+@pytest.mark.parametrize("given", [False, True], ids=["constant", "given"])
+def test_training_leaves_its_statistics_alone(given: bool, opset: int) -> None:
+    text = f"""g (float[2, 2] x {", float[2] mean" * given}) => (float[2] first, float[2] second) {{
+        a, b, c = BatchNormalization <training_mode = 1> (x, one, one, mean, one)
+        d, e, f = BatchNormalization <training_mode = 1> (x, one, one, mean, one)
+        first = Abs(b) second = Abs(e) }}"""
+    mean = {"mean": np.ones(2, np.float32)}
+    loaded = session(parse(text, opset, one=np.ones(2, np.float32), **({} if given else mean)))
+    for _ in range(2):
+        outputs = loaded.run(None, {"x": np.array([[2, 3], [4, 5]], np.float32), **(mean if given else {})})
+        np.testing.assert_allclose(outputs, [[1.2, 1.3]] * 2, rtol=1e-6)
+    assert mean["mean"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("width", range(2, 10))
+def test_short_rows_far_from_zero(width: int) -> None:
+    x, scale = random((1, 9, width)) + 4096, random(width)
+    expected = call("LayerNormalization", 17, x.astype(np.float64), scale.astype(np.float64)).reference()[0]
+    with_skip = call("SkipLayerNormalization", 17, x, np.zeros_like(x), scale, epsilon=1e-5, **MICROSOFT)
+    for node in call("LayerNormalization", 17, x, scale), with_skip:
+        np.testing.assert_allclose(node.run()[0], expected, atol=1e-5)

@@ -111,3 +111,35 @@ def test_nan_is_the_extreme(axes: tuple[int, ...], dtype: str) -> None:
         last = data.shape[axis] - 1 - position(np.flip(data, axis), axis, keepdims=True)
         assert_same(call(f"Arg{name}", 18, data, axis=axis).run(), [first])
         assert_same(call(f"Arg{name}", 18, data, axis=axis, select_last_index=1).run(), [last])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(803, 8), (802, 27), (7, 9, 63), (5, 13, 64), (3, 300, 130)], ids=str)
+def test_sums_and_searches_along_any_axis(shape: tuple[int, ...], dtype: str) -> None:
+    x = np.rint(random(shape, dtype, scale=3))
+    x.flat[::997], x.flat[5::401], x.flat[6::401] = np.nan, np.inf, -np.inf
+    for axis in range(x.ndim):
+        for threads in 1, 3:
+            with np.errstate(invalid="ignore"):
+                cases = [(call("ReduceSum", 13, x, [axis], keepdims=0), x.sum(axis))]
+            cases += [
+                (call("ArgMax", 13, x, axis=axis, keepdims=0), x.argmax(axis)),
+                (call("ArgMin", 13, x, axis=axis, keepdims=0), x.argmin(axis)),
+            ]
+            for node, expected in cases:
+                np.testing.assert_array_equal(node.run(intra_op_num_threads=threads)[0], expected)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 17])
+def test_log_softmax_of_short_rows(width: int, threads: int) -> None:
+    x = random((2001, width), scale=8)
+    x[1], x[2, 0], x[3, -1], x[4, 0], x[5, -1], x[6] = 3, np.nan, np.nan, -np.inf, np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        shifted = (x - x.max(1, keepdims=True)).astype(np.float64)
+        terms = np.sort(np.exp(shifted), 1)
+        expected = shifted - np.log1p(terms[:, :-1].sum(1, keepdims=True)) + 0 * terms[:, -1:]
+    actual = call("LogSoftmax", 13, x).run(intra_op_num_threads=threads)[0]
+    # A longer row has an exact sum only where its maximum dominates.
+    rows = slice(None) if width <= 16 else slice(7, None)
+    np.testing.assert_allclose(actual[rows], expected[rows], rtol=1e-6 if width <= 16 else 1e-4, atol=1e-37)

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from support.graphs import random
+from support.graphs import parse, random
 from support.operators import call
 from support.sessions import assert_same, session
 
@@ -92,3 +92,22 @@ def test_antialias_extrapolates_with_the_channels_last() -> None:
 def test_antialias_on_a_batch_of_volumes_with_many_threads() -> None:
     node = call("Resize", 19, random((3, 1, 2, 12, 12)), None, None, [3, 1, 2, 9, 9], mode="linear", antialias=1)
     assert_same(node.run(intra_op_num_threads=4), node.run())
+
+
+@pytest.mark.parametrize("exclude_outside", [0, 1])
+@pytest.mark.parametrize("transform", ["half_pixel", "asymmetric", "align_corners", "tf_crop_and_resize"])
+def test_cubic_with_any_mapping_of_coordinates(transform: str, exclude_outside: int) -> None:
+    form = {"coordinate_transformation_mode": transform, "exclude_outside": exclude_outside, "extrapolation_value": 9.0}
+    roi = np.array([0, 0, 1.125, -0.125, 1, 1, 0.25, 0.75], np.float32)  # It runs upwards, and starts outside.
+    for source, target in ((5, 4), (10, 8)), ((13, 2), (3, 7)), ((3, 9), (4, 2)):
+        node = call("Resize", 19, random((1, 2, *source)), roi, None, [1, 2, *target], mode="cubic", **form)
+        assert_same(node.run(), node.reference(), 1e-5)
+
+
+@pytest.mark.parametrize("opset", [13, 19])
+def test_sizes_of_a_length_that_is_not_declared(opset: int) -> None:
+    loaded = session(parse("g (float[1, 1] x, int64[N] sizes) => (float[H, W] y) { y = Resize(x, , , sizes) }", opset))
+    x = np.ones((1, 1), np.float32)
+    assert loaded.run(None, {"x": x, "sizes": np.array([2, 3])})[0].tolist() == [[1] * 3] * 2
+    with pytest.raises(Exception, match="rank"):
+        loaded.run(None, {"x": x, "sizes": np.array([2, 3, 4])})

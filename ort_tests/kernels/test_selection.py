@@ -74,3 +74,38 @@ def test_int32_quotients_and_remainders_are_exact():
     np.testing.assert_array_equal(call("Div", 14, x, y).run()[0], (x - remainders) // y)
     np.testing.assert_array_equal(call("Mod", 13, x, y, fmod=1).run()[0], remainders)
     np.testing.assert_array_equal(call("Mod", 13, x, y).run()[0], x.astype(np.int64) % y)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_int32_division_broadcasts_either_side(threads):
+    many, one = random(70001, "int32") | 1, np.int32(-7)
+    for x, y in (many, one), (np.int32(2**31 - 1), many), (one, one), (many[:5, None], many[:300]):
+        np.testing.assert_array_equal(call("Mod", 13, x, y).run(intra_op_num_threads=threads)[0], x % y)
+        np.testing.assert_array_equal(call("Div", 14, x, y).run(intra_op_num_threads=threads)[0], np.trunc(x / y))
+
+
+@pytest.mark.parametrize("op_type", ["Floor", "Ceil", "Round", "Log"])
+def test_roundings_and_logarithms_of_any_float(op_type):
+    x = np.concatenate([SPECIAL, random(999, "uint32").view(np.float32), np.arange(-9, 9, 0.25, np.float32)])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, op_type.lower())(x.astype(np.float64))
+    np.testing.assert_allclose(call(op_type, 13, x).run()[0], expected, rtol=2**-23 if op_type == "Log" else 0)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32", "int64"])
+@pytest.mark.parametrize("density", [0, 0.1, 0.9, 1])
+def test_non_zero_of_any_rank_and_density(density, dtype):
+    for shape in (1,), (37,), (5, 1), (2, 3, 1, 17), (0, 3), (3, 0), (2, 0, 2):
+        x = (np.random.default_rng(0).random(shape) < density).astype(dtype)
+        np.testing.assert_array_equal(call("NonZero", 13, x).run()[0], np.array(np.nonzero(x)), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_pads_and_crops_on_any_axes(mode, dtype):
+    x = random((3, 4, 5), dtype)
+    for sides in itertools.product([(0, 0), (1, 2), (-1, 1), (-1, -1), (0, 11)], repeat=3):
+        pads = np.array(sides)
+        kept = x[tuple(slice(-min(before, 0), min(after, 0) or None) for before, after in sides)]
+        expected = np.pad(kept, np.maximum(pads, 0), mode)
+        np.testing.assert_array_equal(call("Pad", 19, x, pads.T.ravel(), mode=mode).run()[0], expected)

@@ -14,8 +14,6 @@ from .recipes import Sample
 NAN_IN_MAX_POOL = "a NaN reaches a MaxPool"
 INFINITE_WEIGHT = "a Conv weight that is not finite meets the padding"
 INTERPOLATED_INFINITY = "a Resize interpolates a value that is not finite"
-SHARED_STATISTICS = "two BatchNormalizations in training mode share their statistics"
-UNCOUNTED_SIZES = "the `sizes` of a Resize have an unknown length"
 
 
 def _finite(values: Iterable[Array]) -> bool:
@@ -24,14 +22,9 @@ def _finite(values: Iterable[Array]) -> bool:
 
 def known_fault(sample: Sample, verdict: Verdict) -> str:
     """Which of them this is, if any. The sample must have only the twists that its fault needs."""
-    if verdict.symptom.endswith("load error") and "elements of input 'sizes' (0) must be" in verdict.detail:
-        return UNCOUNTED_SIZES
     if not verdict.symptom.endswith(("wrong value", "wrong nan")):
         return ""
     nodes = all_nodes(sample.model.graph)
-    updated = [name for n in nodes if n.op_type == "BatchNormalization" and len(n.output) == 3 for name in n.input[3:]]
-    if verdict.symptom.endswith("wrong value") and len(set(updated)) < len(updated):
-        return SHARED_STATISTICS
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in all_tensors(sample.model)}
     if not _finite(constants[n.input[1]] for n in nodes if n.op_type == "Conv" and n.input[1] in constants):
         return INFINITE_WEIGHT

@@ -40,7 +40,7 @@ typedef float Floats __attribute__((vector_size(BYTES)));
 enum { ROUNDS = 1 << 20, STREAMS = 4, TRIES = 9 };
 static const size_t MEMORY = (size_t)1 << 30;  // In all threads together: more than any cache.
 
-// The quickest way to add the products of bytes to sums.
+// The quickest way to add the products of bytes to 32-bit sums.
 static inline Integers add_products(Integers sums, Integers a, Integers b) {
 #if defined(__ARM_FEATURE_DOTPROD)
   return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)b);
@@ -52,7 +52,7 @@ static inline Integers add_products(Integers sums, Integers a, Integers b) {
 #elif defined(__AVXVNNI__) && BYTES == 32
   return _mm256_dpbusd_avx_epi32(sums, a, b);
 #else
-  return X86(add_epi16)(sums, X86(maddubs_epi16)(a, b));  // A real kernel must also widen its sums now and then.
+  return X86(add_epi32)(sums, X86(madd_epi16)(X86(maddubs_epi16)(a, b), X86(set1_epi16)(1)));
 #endif
 }
 

@@ -159,3 +159,20 @@ def integer_matmul(g: Builder) -> str:
     right_scale = g.weight(g.broadcast("right scale", columns, shape), positive=True)
     y = g.op("Mul", g.cast(product, g.dtype), g.op("Mul", scale, right_scale))
     return g.op("Add", y, g.weight(g.broadcast("bias", shape[-1:], shape))) if g.pick("bias", True, False) else y
+
+
+@pattern("NarrowWeightFusion")
+def narrow_weight(g: Builder) -> list[str]:
+    g.dtype = g.pick("type of the product", "bfloat16", "bfloat16", "float16", "float")
+    # From 16,384 values on, a kernel narrows a float32 weight itself.
+    inner, columns = (259, 67) if g.twist("large weight", 4) else (g.size(), g.size())
+    weight, results = g.weight([inner, columns]), []
+    for _ in range(g.vary("readers", 1, 2, weight=2)):
+        if g.pick("product", "MatMul", "Gemm") == "MatMul":
+            results.append(g.op("MatMul", g.input([*g.shape(0, 1, 2), inner]), weight))
+        else:
+            flips = g.pick("transB", 0, 1)
+            bias = g.weight([inner if flips else columns]) if g.pick("has C", True, False) else None
+            x = g.input([g.size(), columns if flips else inner])
+            results.append(g.op("Gemm", x, weight, bias, transB=flips, beta=g.vary("beta", None, 0.0, -2.0)))
+    return results

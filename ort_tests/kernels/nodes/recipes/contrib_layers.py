@@ -169,11 +169,12 @@ def causal_conv(n: Draft) -> None:
     n.within(magnitude=1)
 
 
-@contrib("FusedMatMul", "TransposeMatMul", "MatMulInteger16")
+@contrib("FusedMatMul", "TransposeMatMul", "MatMulInteger16", "NarrowWeightMatMul")
 def fused_matmul(n: Draft) -> None:
     batch, (rows, inner, columns) = n.shape(0, 2, most=6), (n.size(most=33) for _ in range(3))
     alpha, orders = n.maybe("alpha", 1.0, -0.5), []
-    n.dtype(1, n.dtype(0, *(["int16"] if n.op == "MatMulInteger16" else [])))
+    if n.op != "NarrowWeightMatMul":
+        n.dtype(1, n.dtype(0, *(["int16"] if n.op == "MatMulInteger16" else [])))
     for name, matrix in ("A", (rows, inner)), ("B", (inner, columns)):
         order = list(range(len(batch) + 2))
         if n.maybe(f"trans{name}", 0, 1):
@@ -185,7 +186,7 @@ def fused_matmul(n: Draft) -> None:
     n.expect(lambda a, b: alpha * (a.transpose(orders[0]).astype(float) @ b.transpose(orders[1])))
 
 
-@contrib("FusedGemm")
+@contrib("FusedGemm", "NarrowWeightGemm")
 def fused_gemm(n: Draft) -> None:
     rows, inner, columns = (n.size(most=33) for _ in range(3))
     flip_a, flip_b = n.maybe("transA", 0, 1), n.maybe("transB", 0, 1)
