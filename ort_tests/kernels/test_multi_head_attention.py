@@ -1,4 +1,4 @@
-"""MultiHeadAttention's cache of fixed size, its beams and its output qk, against NumPy."""
+"""MultiHeadAttention's masks, its cache of fixed size, its beams and its output qk, against NumPy."""
 
 from typing import Any
 
@@ -53,8 +53,9 @@ def reference(feeds: dict[str, Array], unidirectional: int = 0) -> list[Array]:
         sources[:, :past] += feeds["cache_indirection"].reshape(BATCH, -1)[:, :past] - sources[:, :past] % BEAMS
     k, v = (present[sources, :, np.arange(total)].swapaxes(1, 2) for present in presents)
     qk = q @ k.swapaxes(2, 3) * SIZE**-0.5 + feeds.get("attention_bias", 0)
-    if "key_padding_mask" in feeds:
-        qk -= np.float32(10000) * (feeds["key_padding_mask"][:, None, None] == 0)
+    if (mask := feeds.get("key_padding_mask")) is not None:
+        visible = np.arange(total) < mask[:, None] if mask.ndim == 1 else mask != 0
+        qk -= np.float32(10000) * ~visible.reshape(BATCH, 1, -1, total)
     if unidirectional:
         qk[..., np.arange(total) > np.arange(past, total)[:, None]] = np.finfo(np.float32).min
     weights = np.exp(qk - qk.max(-1, keepdims=True))
@@ -89,6 +90,39 @@ def test_qk_of_a_cross_attention(shape: tuple[int, ...]) -> None:
     assert_same(run(model_of(feeds, ("output", "-key", "-value", "qk")), feeds), expected[::3], 2e-5)
 
 
+def without_cache(tokens: int, *optional: str) -> dict[str, Array]:
+    return {name: value for name, value in make_feeds(tokens, 0, *optional).items() if not name.startswith("past")}
+
+
+@pytest.mark.parametrize("tokens", [3, 50])
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("mask", ["none", "lengths", "keys", "pairs"])
+def test_masks_and_biases(mask: str, unidirectional: int, tokens: int) -> None:
+    feeds = without_cache(tokens, "bias")
+    pairs = np.int32(random((BATCH, tokens, tokens)) > 0) | np.int32(np.arange(tokens) == 0)
+    masks = {"lengths": np.int32([tokens, 1, 2, tokens - 1]), "keys": pairs[:, 0], "pairs": pairs}
+    feeds |= {"key_padding_mask": masks[mask]} if mask in masks else {}
+    for shape in None, (BATCH, 1, 1, tokens), (1, HEADS, 1, tokens), (1, HEADS, tokens, tokens):
+        feeds |= {"attention_bias": random(shape, seed=7)} if shape else {}
+        actual = run(model_of(feeds, OUTPUTS[:1], unidirectional=unidirectional), feeds)
+        assert_same(actual, reference(feeds, unidirectional)[:1], 2e-5)
+
+
+@pytest.mark.parametrize("tokens", [3, 50])
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_a_query_with_no_open_key(hidden: float, unidirectional: int, tokens: int) -> None:
+    """-inf for every key gives NaN. Later tokens have the lowest float, and share the weight with others that do."""
+    feeds = without_cache(tokens)
+    bias = feeds["attention_bias"] = np.zeros((BATCH, 1, tokens, tokens), np.float32)
+    bias[1, 0, 1, : 2 if unidirectional else None] = hidden
+    with np.errstate(invalid="ignore"):
+        expected = reference(feeds, unidirectional)[0]
+    assert np.isnan(expected).any() == (hidden == -np.inf and not unidirectional)
+    for outputs in OUTPUTS[:1], OUTPUTS:
+        assert_same(run(model_of(feeds, outputs, unidirectional=unidirectional), feeds)[:1], [expected], 2e-5)
+
+
 def test_qk_with_a_growing_cache() -> None:
     feeds = make_feeds(2, ROWS, "attention_bias")
     expected = reference(feeds)
@@ -114,6 +148,7 @@ def test_declared_shapes_do_not_make_the_cache_grow() -> None:
         *(("cache_indirection", np.full((2, 2, ROWS), beam, np.int32)) for beam in (-1, BEAMS)),
         ("key_padding_mask", np.full(BATCH, -1, np.int32)),
         ("value", random((BATCH, 1, HEADS * 4))),
+        *(("attention_bias", random(shape)) for shape in ((1, 1, 1, 1), (1, 1, 2, 5), (2, 1, 1, 5), (1, 5))),
     ],
 )
 def test_bad_inputs_are_refused(name: str, value: Array) -> None:

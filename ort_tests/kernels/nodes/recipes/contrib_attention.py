@@ -135,7 +135,7 @@ def multi_head_attention(n: Draft) -> None:
     if form == "shared":
         n.give("past_sequence_length", [past])
     mask = _padding_mask(n, "key_padding_mask", batch, tokens, past + keys, "ends", "keys", "pairs")
-    _bias(n, batch, heads, tokens, past + keys, hides=not causal)
+    _bias(n, batch, heads, n.pick(tokens, tokens, 1), past + keys, hides=not causal)
     _leave_hidden_rows_open(n, mask, heads, value_size)
     n.outputs = [True, *n.pick([True] * 2, [False] * 2, n.outputs[1:3]), not causal and n.chance(0.2)]
 

@@ -32,7 +32,7 @@ def attention(n: Draft) -> None:
         ("V", kv_heads, keys, value_size),
     ):
         n.input(name, (batch, length, heads * width) if flat else (batch, heads, length, width), -1, 1)
-    past, shortest = n.pick(None, n.size(most=17)), 1
+    past, shortest = n.pick(None, None, n.size(most=17), n.integer(100, 600)), 1
     if past is not None:
         n.input("past_key", (batch, kv_heads, past, size), -1, 1)
         n.input("past_value", (batch, kv_heads, past, value_size), -1, 1)
