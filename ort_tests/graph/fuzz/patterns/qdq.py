@@ -264,6 +264,20 @@ def quantized_conv(g: Builder) -> str:
     return y if g.twist("float result") else _finish(g, y, dtype)
 
 
+@pattern("QLinearConvPoolFusion")
+def quantized_conv_pool(g: Builder) -> str:
+    dtype, kernel, filters = _start(g), [g.pick("kernel", 1, 2, 3)] * 2, g.size("filters", empty=False)
+    image = [g.size(), 3, *(6 + g.size("side", empty=False) for _ in kernel)]
+    y = g.op("Conv", *_linear_operands(g, dtype, image, [filters, 3, *kernel], 0, g.pick("bias", True, False)))
+    result = Quantization(g, dtype, scale=0.25)
+    form = {
+        "strides": g.vary("pool strides", [2, 2], [1, 2], None),
+        "ceil_mode": g.vary("ceil_mode", None, 1),
+        "pads": g.vary("pool pads", None, [0, 0, 1, 1]),
+    }
+    return result.finish(g.op("MaxPool", result.dequantize(result.quantize(y)), kernel_shape=g.vary("pool", [2, 2], [3, 2]), **form))
+
+
 @pattern(_SELECTORS, "WeightBiasQuantization", share=3)
 def quantized_gemm(g: Builder) -> str:
     dtype, (m, k, n) = _start(g), (g.size() for _ in range(3))

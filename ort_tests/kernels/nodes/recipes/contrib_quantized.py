@@ -136,7 +136,16 @@ def conv(n: Draft) -> None:
     scales, zero = n.input(4, n.pick((), [len(codes)]), 0.001, 0.004), n.input(5, (), 0, n.pick(0, 3))
     weight = ((codes.astype(float) - zero).T * scales).T
     bias = n.input(8, [len(codes)], -999, 999) * scales * n.inputs[1] if n.chance() else np.zeros(1)
-    _result(n, 6, lambda: layout(convolved(x, weight, group, geometry) + bias.reshape(-1, *[1] * len(sizes)), last))
+    pools = last and len(sizes) == 2 and n.maybe("max_pool", 0, 1)
+
+    def real() -> Array:
+        y = convolved(x, weight, group, geometry) + bias.reshape(-1, *[1] * len(sizes))
+        if pools:
+            rows, columns = (size // 2 for size in y.shape[2:])
+            y = y[..., : 2 * rows, : 2 * columns].reshape(*y.shape[:2], rows, 2, columns, 2).max((3, 5))
+        return layout(y, last)
+
+    _result(n, 6, real)
 
 
 @contrib("QGemm")

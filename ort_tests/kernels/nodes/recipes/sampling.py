@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft
-from ..faults import known_fault
 from ..values import Array, is_float, limits
 from . import recipe
 from .contrib_common import floats
 
-_FED_SIZES = known_fault(
-    "Resize", "ONNX's shape inference refuses a Resize whose `sizes` is a graph input of unknown length."
-)
 _HALF = Fraction(1, 2)
 _NEAREST = {
     "round_prefer_floor": lambda x: math.ceil(x - _HALF),
@@ -113,8 +109,6 @@ def resize(n: Draft) -> None:
         n.maybe("exclude_outside", 0, 1)
         n.maybe("cubic_coeff_a", -0.75, -0.5)
 
-    if 3 in n.inputs and 3 not in n.constants and n.declared == "ranks":
-        n.known(_FED_SIZES)
     positions = {
         axis % rank: [_source(transform, i, scale, shape[axis], new, *map(Fraction, region)) for i in range(new)]
         for axis, (scale, new), region in zip(axes, resized, roi, strict=True)
