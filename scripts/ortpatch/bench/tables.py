@@ -47,14 +47,22 @@ def _shares(report: Report) -> Iterator[list[str]]:
         if row.work and row.threads in report.rates and row.ran(OURS):
             seconds, least = row.peers[OURS].typical("seconds"), row.work.least_seconds(report.rates[row.threads])
             speed = f"{row.tokens / seconds:,.0f}" if row.tokens else ""
-            yield [row.workload, str(row.threads), _duration(seconds), speed, _duration(least), f"{least / seconds:.0%}"]
+            yield [
+                row.workload,
+                str(row.threads),
+                _duration(seconds),
+                speed,
+                _duration(least),
+                f"{least / seconds:.0%}",
+            ]
 
 
 def _rates(report: Report) -> Iterator[str]:
     for threads, rate in report.rates.items():
         yield (
-            f"With {threads_label(threads)}, a second has {rate.float_operations / 1e9:.0f} billion float32 operations, "
-            f"{rate.integer_operations / 1e9:.0f} billion int8 operations, or {rate.bytes_read / 1e9:.0f} GB read."
+            f"With {threads_label(threads)}, a second has {rate.float_operations / 1e9:.0f} billion float32 "
+            f"operations, {rate.integer_operations / 1e9:.0f} billion int8 ones, or "
+            f"{rate.bytes_read / 1e9:.0f} GB read."
         )
 
 

@@ -275,7 +275,9 @@ def quantized_conv_pool(g: Builder) -> str:
         "ceil_mode": g.vary("ceil_mode", None, 1),
         "pads": g.vary("pool pads", None, [0, 0, 1, 1]),
     }
-    return result.finish(g.op("MaxPool", result.dequantize(result.quantize(y)), kernel_shape=g.vary("pool", [2, 2], [3, 2]), **form))
+    return result.finish(
+        g.op("MaxPool", result.dequantize(result.quantize(y)), kernel_shape=g.vary("pool", [2, 2], [3, 2]), **form)
+    )
 
 
 @pattern(_SELECTORS, "WeightBiasQuantization", share=3)
