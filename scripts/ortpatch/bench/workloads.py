@@ -107,10 +107,11 @@ def _quantized() -> Iterator[Workload]:
         yield Workload(f"int8-{name}", partial(_real, name), deep, default=False, counted=True)
 
 
-def _transformers() -> Iterator[Workload]:
+def _real_models() -> Iterator[Workload]:
     real_model = partial(Workload, default=False, counted=True)
     yield real_model("real-minilm", partial(_real, "minilm"), tokens=128)
-    yield real_model("real-whisper-encoder", partial(_real, "whisper-encoder"))
+    for name in "whisper-encoder", "resnet50", "pp-ocr", "piper":
+        yield real_model(f"real-{name}", partial(_real, name), Tolerance(0, 1e-3, scaled=True))
 
     # Rounding errors grow on a random cache, and each runtime quantizes the inputs of int4 products in its own way.
     forms = {
@@ -158,7 +159,7 @@ def _all() -> Iterator[Workload]:
     for name, export in exports.items():
         yield Workload(f"opset23-{name}", partial(_exported, *export), openvino=False, default=False)
 
-    yield from _transformers()
+    yield from _real_models()
 
     yield Workload("large-mlp-float16", _seeded(simple.mlp, "float16"), openvino=False, loads=3, threaded=False)
     wide = _seeded(classifiers.resnet18, "float16", size=64, width=144)
