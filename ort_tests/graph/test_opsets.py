@@ -44,6 +44,10 @@ NOT_IN_CATALOG = {
 HAVE_A_STAND_IN = {"UnsqueezeElimination", "EnsureUniqueDQForNodeUnit"}
 
 
+# A later pass also takes some of the graphs that these do.
+SUCCESSORS = {"SimplifiedLayerNormFusion": ["RmsNormFusion"], "SkipLayerNormFusion": ["ResidualNormFusion"]}
+
+
 def instances(optimizer: str) -> list[str]:
     """A pass that runs at two levels has a name for each."""
     return [optimizer + suffix for suffix in ("", "L1", "L2", "_CPUExecutionProvider")]
@@ -80,9 +84,9 @@ def test_never_worse_than_at_a_lower_opset(fusion: Fusion) -> None:
     "fusion", [f for f in FUSIONS if f.optimizer not in {*HAVE_A_STAND_IN, *PLAIN_LAYOUT}], ids=lambda f: f.name
 )
 def test_the_named_pass_does_the_work(fusion: Fusion) -> None:
-    model = fusion.example(NEWEST).model
+    model, others = fusion.example(NEWEST).model, [*PLAIN_LAYOUT, *SUCCESSORS.get(fusion.optimizer, [])]
     with_it, without = (
-        op_counts(optimize(model, config=fusion.config, disabled=[*PLAIN_LAYOUT, *disabled]))
+        op_counts(optimize(model, config=fusion.config, disabled=[*others, *disabled]))
         for disabled in ([], instances(fusion.optimizer))
     )
     assert with_it != without

@@ -33,6 +33,7 @@ _TERMS = {
     **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Sum", "PRelu", "SwiGLU", "MatMul", "Gemm", "Attention"], 3),
     **dict.fromkeys(["Conv", "ConvTranspose", "LayerNormalization", "RMSNormalization", "RotaryEmbedding"], 3),
     **dict.fromkeys(["Pow", "Sqrt", "Erf", "Tanh", "Expm1", "Log1p", "Softmax", "LogSoftmax", "CumProd"], 1),
+    "Reciprocal": 1,
     **dict.fromkeys(["Sigmoid", "HardSigmoid", "Swish", "Gelu", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign"], 1),
     **dict.fromkeys(["ReduceSum", "ReduceMean", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp"], 1),
     **dict.fromkeys(["AveragePool", "GlobalAveragePool", "Resize"], 1),

@@ -70,9 +70,9 @@ def test_an_export_runs_without_flags_and_has_just_its_losses(newest, name):
     assert all(0 <= share < 1 for share in measured)
 
 
-@pytest.mark.parametrize("name", ["bert-static", "resnet-static"])
+@pytest.mark.parametrize("name", EXPORTS)
 def test_our_wheel_mends_what_it_is_advised_for(newest, audit, name):
-    if platform.machine() != "x86_64":
+    if name.endswith("static") and platform.machine() != "x86_64":
         pytest.skip("other machines have int8 kernels")
     assert all(Remedy.OUR_WHEEL.value in loss["remedy"] for loss in newest(FOLDER / f"{name}.onnx")["losses"])
     status, report = audit(FOLDER / f"{name}.onnx", "--json", "--python", sys.executable)
@@ -91,7 +91,7 @@ def test_the_text_has_the_share_the_remedy_and_the_inputs(audit):
     loss, remedy, inputs = text.splitlines()[-3:]
     assert status == 0
     assert loss.startswith("  1 x unfused attention") and loss.endswith("% of the run's time")
-    assert remedy.endswith("opset_version=23; that opset needs ortpatch's wheel or a newer release")
+    assert remedy.endswith("opset_version=23; that opset needs a newer release")
     assert inputs == "timed on one thread, with input_ids [2, 5], attention_mask [2, 5], token_type_ids [2, 5]"
 
 

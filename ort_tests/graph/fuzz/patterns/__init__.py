@@ -2,6 +2,7 @@
 
 from . import (
     activations,
+    attention,
     convolutions,
     eliminations,
     exports,
@@ -18,6 +19,7 @@ from .registry import PATTERNS
 __all__ = [
     "PATTERNS",
     "activations",
+    "attention",
     "convolutions",
     "eliminations",
     "exports",

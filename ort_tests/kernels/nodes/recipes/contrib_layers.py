@@ -116,6 +116,15 @@ def embed_layer_norm(n: Draft) -> None:
     n.within(magnitude=2)
 
 
+@contrib("FusedSwiGLU")
+def fused_swiglu(n: Draft) -> None:
+    shape, alpha = n.shape(), float(np.float32(n.maybe("alpha", 1.0, 1.702, -0.5)))
+    for slot in range(2):
+        floats(n, slot, *shape)
+    n.expect(lambda a, b: a * sigmoid(alpha * a) * b)
+    n.within(magnitude=1)
+
+
 @contrib("GatedAdd")
 def gated_add(n: Draft) -> None:
     shape = n.shape(1, empty=False)

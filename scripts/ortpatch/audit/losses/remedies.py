@@ -22,7 +22,10 @@ class Remedy(Enum):
             return None if self is Remedy.OUR_WHEEL else str(self.value)
         if self is Remedy.UINT8:
             return f"{Remedy.OUR_WHEEL.value}, or {self.value}"
-        release = tuple(int(part) for part in runtime.version.split(".")[:2] if part.isdecimal()) if runtime else None
-        if self is Remedy.OPSET_23 and release and release < _FIRST_WITH_OPSET_23:
-            return f"{self.value}; that opset needs ortpatch's wheel or a newer release"
+        if self is Remedy.OPSET_23:
+            release = (
+                tuple(int(part) for part in runtime.version.split(".")[:2] if part.isdecimal()) if runtime else None
+            )
+            note = "; that opset needs a newer release" if release and release < _FIRST_WITH_OPSET_23 else ""
+            return f"{Remedy.OUR_WHEEL.value}, or {self.value}{note}"
         return str(self.value)
