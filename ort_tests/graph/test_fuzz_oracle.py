@@ -11,6 +11,7 @@ import pytest
 
 from graph.fuzz.campaign import Campaign
 from graph.fuzz.known import (
+    HIDDEN_INFINITY,
     INFINITE_WEIGHT,
     INTERPOLATED_INFINITY,
     NAN_IN_MAX_POOL,
@@ -170,6 +171,27 @@ def test_a_known_fault_explains_no_other(fault: str, sample: Sample, ordinary: S
     for symptom in "wrong value", "wrong nan":
         assert not known_fault(ordinary, Verdict(symptom))
         assert not known_fault(added([np.nan, 1], [1, 1]), Verdict(symptom))
+
+
+def attended(value: float) -> Sample:
+    """Each column of the values holds `value` at another token, which the queries before it do not see."""
+    text = """g (float[1, 7, 160, 16] q, float[1, 1, 160, 16] k, float[1, 1, 160, 16] v) => (float[1, 7, 160, 16] y) {
+        keys = Expand (k, heads) values = Expand (v, heads) y = Attention <is_causal = 1> (q, keys, values) }"""
+    feeds = {name: np.ones((1, 7 if name == "q" else 1, 160, 16), np.float32) for name in "qkv"}
+    feeds["v"][0, 0, range(9, 160, 10), range(16)] = value
+    return Sample(parse(text, 23, heads=np.array([1, 7, 1, 1])), feeds)
+
+
+@pytest.mark.xfail(strict=True, reason=HIDDEN_INFINITY, raises=AssertionError)
+def test_grouping_the_heads_moves_no_nan() -> None:
+    with Runner() as runner:
+        assert not judge_sample(runner, attended(np.inf)).symptom
+
+
+def test_only_a_hidden_infinity_explains_a_nan_of_attention() -> None:
+    assert known_fault(attended(np.inf), Verdict("wrong nan")) == HIDDEN_INFINITY
+    assert not known_fault(attended(np.inf), Verdict("wrong value"))
+    assert not known_fault(attended(3), Verdict("wrong nan"))
 
 
 def trained(statistics: str) -> Sample:

@@ -170,6 +170,15 @@ def test_an_empty_cache_may_have_another_batch(attend):
     assert op_counts(optimized)["Concat"] == (0 if attend == ATTEND else 2)
 
 
+@pytest.mark.parametrize("past", [1, 3, 700])
+@pytest.mark.parametrize("new", [0, 1, 40])
+def test_the_cache_is_whole_whatever_the_data(past, new):
+    feeds = step((2, 2, past, 4)) | {name: random((2, new, 8), seed=seed) for seed, name in enumerate("qkv")}
+    spoiled = feeds | {"old_k": feeds["old_k"].copy()}
+    spoiled["old_k"][1, 0, -1, 0] = np.nan
+    assert_fuses(cached(ATTEND), feeds, spoiled)
+
+
 def test_a_mask_may_be_cut_to_the_new_cache():
     mask = "n = Shape<start = 2, end = 3>(new_k) m = Slice(table, zero, n)"
     assert_fuses(cached(ATTEND.replace("w = Softmax(p)", "s = Add(p, m) w = Softmax(s)"), mask), step())

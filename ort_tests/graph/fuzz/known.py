@@ -14,6 +14,7 @@ from .recipes import Sample
 NAN_IN_MAX_POOL = "a NaN reaches a MaxPool"
 INFINITE_WEIGHT = "a Conv weight that is not finite meets the padding"
 INTERPOLATED_INFINITY = "a Resize interpolates a value that is not finite"
+HIDDEN_INFINITY = "a masked Attention with repeated heads hides a value that is not finite"
 SHARED_STATISTICS = "two BatchNormalizations in training mode share their statistics"
 UNCOUNTED_SIZES = "the `sizes` of a Resize have an unknown length"
 
@@ -43,4 +44,8 @@ def known_fault(sample: Sample, verdict: Verdict) -> str:
     modes = {a.s for n in nodes if n.op_type == "Resize" for a in n.attribute if a.name == "mode"}
     if verdict.symptom.endswith("wrong nan") and modes - {b"nearest"}:
         return INTERPOLATED_INFINITY
+    attentions = [n for n in nodes if n.op_type == "Attention" and not n.domain]
+    hides = any(any(n.input[3:4]) or any(a.name == "is_causal" for a in n.attribute) for n in attentions)
+    if verdict.symptom.endswith("wrong nan") and hides and any(n.op_type in ("Expand", "Tile") for n in nodes):
+        return HIDDEN_INFINITY
     return ""
