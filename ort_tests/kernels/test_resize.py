@@ -111,3 +111,15 @@ def test_sizes_of_a_length_that_is_not_declared(opset: int) -> None:
     assert loaded.run(None, {"x": x, "sizes": np.array([2, 3])})[0].tolist() == [[1] * 3] * 2
     with pytest.raises(Exception, match="rank"):
         loaded.run(None, {"x": x, "sizes": np.array([2, 3, 4])})
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+def test_grid_sample_of_many_points_and_channels(padding_mode: str, align_corners: int) -> None:
+    x, grid = random((2, 35, 4, 5)), random((2, 3, 91, 2), scale=0.8)
+    form = {"mode": "linear", "padding_mode": padding_mode, "align_corners": align_corners}
+    (y,) = call("GridSample", 20, x, grid, **form).run(intra_op_num_threads=3)
+    # The reference is slow, so it gets the channels and points at the ends of the kernel's parts.
+    channels, columns = [0, 31, 32, 34], [0, 73, 74, 90]
+    expected = call("GridSample", 20, x[:, channels], grid[:, :, columns], **form).reference()
+    assert_same([y[:, channels][..., columns]], expected, 1e-5)

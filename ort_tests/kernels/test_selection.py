@@ -1,6 +1,7 @@
 """Kernels that choose between two values, in loops that use vectors."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -109,3 +110,14 @@ def test_pads_and_crops_on_any_axes(mode, dtype):
         kept = x[tuple(slice(-min(before, 0), min(after, 0) or None) for before, after in sides)]
         expected = np.pad(kept, np.maximum(pads, 0), mode)
         np.testing.assert_array_equal(call("Pad", 19, x, pads.T.ravel(), mode=mode).run()[0], expected)
+
+
+def test_gelu_with_and_without_a_bias():
+    x = np.concatenate([SPECIAL, np.linspace(-7, 7, 5001, dtype=np.float32)])
+    with np.errstate(invalid="ignore"):
+        expected = x * np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()])
+    finite = np.isfinite(expected)
+    for node in call("Gelu", 20, x), call("BiasGelu", 20, np.zeros_like(x), x, domain="com.microsoft"):
+        (y,) = node.run()
+        np.testing.assert_array_equal(y[~finite], expected[~finite])
+        assert (np.abs(y[finite] - expected[finite]) <= 2.0**-22 * np.abs(x[finite]) + 1e-45).all()

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
+from onnx import numpy_helper
+
 from ..builder import Builder
 from .parts import activation, batch_norm, pool, window
 from .registry import pattern
@@ -115,3 +118,21 @@ def padded_window(g: Builder) -> str:
         return g.op(op, g.input([1, channels, *[14] * spatial]), x)
     kernel = [g.pick("kernel", 1, 2, 3) for _ in range(spatial)]
     return g.op(op, x, g.weight([2, channels, *kernel]), **window(g, kernel))
+
+
+@pattern("NchwcTransformer", "ConvAddActivationFusion")
+def wide_conv(g: Builder) -> str:
+    """Large enough for Winograd's algorithm."""
+    channels, filters = g.pick("channels", 24, 32, 36), g.pick("filters", 24, 33, 72)
+    image = [g.pick("side", 8, 9, 14, 23) if g.pick("wide", True, True, True, False) else g.size("side") for _ in "hw"]
+    image, batch = [max(side, 3) for side in image], g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.5)
+    x, pads = g.input([batch, channels, *image]), g.vary("pads", [1] * 4, [0] * 4, [0, 2, 1, 0], [4, 3, 0, 5], weight=3)
+    bias = g.weight([filters]) if g.pick("bias", True, False) else None
+    y = g.op("Conv", x, g.weight([filters, channels, 3, 3]), bias, pads=pads)
+    if g.pick("residual", True, False):
+        y = g.op("Add", y, g.op("Conv", x, g.weight([filters, channels, 3, 3]), pads=pads))
+    # The bound of docs/convolutions.md, for two filters whose weights average 3 at most, and a slope below 2.
+    arrays = [*g.feeds.values(), *map(numpy_helper.to_array, g.graph.initializer)]
+    largest = max(np.abs(array[np.isfinite(array)]).max(initial=3) for array in arrays if array.dtype.kind == "f")
+    g.quantum = max(g.quantum, 1e-6 * (2 * 9 * channels * 3) * float(largest) * 2)
+    return g.op(g.pick("activation", "Identity", "Relu", "LeakyRelu", "Tanh"), y)
