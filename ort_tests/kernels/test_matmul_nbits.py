@@ -75,7 +75,7 @@ def test_every_block_size(bits, block_size, level) -> None:
 @both_types
 @pytest.mark.parametrize("level", [0, 1, 2, 3, 4])
 @pytest.mark.parametrize("zero_points", [None, "packed", "float"])
-@new_widths
+@every_width
 def test_optional_inputs(bits, zero_points, level, dtype) -> None:
     for rows, bias in [(2, False), (2, True), (20, True)]:
         case = product(bits, (rows,), level=level, dtype=dtype, zero_points=zero_points, bias=bias)
@@ -107,7 +107,7 @@ def test_inputs_that_are_not_constant(bits, fed, level, dtype) -> None:
 
 @both_levels
 @pytest.mark.parametrize("rows", [(), (0,), (2, 0), (2, 3, 5)], ids=str)
-@new_widths
+@every_width
 def test_any_rank_of_a(bits, rows, level) -> None:
     case = product(bits, rows, level=level, bias=True)
     case.check(case.run())
@@ -121,26 +121,73 @@ def test_flat_scales_and_zero_points(bits) -> None:
 
 
 @both_levels
-@pytest.mark.parametrize("rows", [1, 270])
-def test_threads_do_not_change_the_result(rows, level) -> None:
-    case = product(8, (rows,), 288, 500 if rows == 1 else 70, level=level, bias=True)
+@pytest.mark.parametrize(("rows", "n"), [(1, 1000), (6, 330), (97, 70), (270, 70)])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_threads_do_not_change_the_result(bits, rows, n, level) -> None:
+    case = product(bits, (rows,), 288, n, level=level, bias=True)
     actual = case.run(threads=3)
     case.check(actual)
     assert_same([actual], [case.run()])
 
 
-@pytest.mark.parametrize("code", [0, 255])
-def test_int8_products_do_not_saturate(code) -> None:
-    case = product(8, (2,), 256, 16, 256, level=4)
-    case.inputs |= {"A": np.float32([[127], [-127]]).repeat(256, 1), "scales": np.ones((16, 1), np.float32)}
-    case.inputs["B"][:] = code
-    assert case.run().tolist() == [[sign * 127 * 256 * (code - 128)] * 16 for sign in (1, -1)]
+@both_levels
+@pytest.mark.parametrize("zero_points", [None, "packed"])
+@pytest.mark.parametrize("block_size", [32, 128])
+@every_width
+def test_every_tile(bits, block_size, zero_points, level) -> None:
+    for rows in (1, 7, 27):
+        case = product(bits, (rows,), 300, 147, block_size, level, zero_points=zero_points, bias=True)
+        case.check(case.run())
+
+
+@both_levels
+@pytest.mark.parametrize("last", [2.0, 0.5, 1 + 2**-10, 1 + 2**-20, 2**-30, -0.0, 1e20], ids=str)
+def test_scales_lose_no_bit(last, level) -> None:
+    """They are stored in as few bytes as hold them all. Here each result is 127 times a scale."""
+    scales = np.float32([*range(1, 19), last]).reshape(19, 1)
+    case = product(4, (1,), 16, 19, 16, level)
+    case.inputs |= {"A": np.eye(1, 16, dtype=np.float32) * 127, "scales": scales}
+    case.inputs["B"][:] = 0x89
+    assert_same([case.run()], [scales.T * np.float32(127)])
+
+
+@pytest.mark.parametrize("rows", [1, 5, 20])
+@every_width
+def test_float_products_keep_small_terms_and_infinities(bits, rows) -> None:
+    """A weight of 0 must cancel exactly, however large its input, and not by a sum of the inputs afterwards."""
+    case = product(bits, (rows,), 32, 19, 32)
+    values = np.full((19, 32), 2 ** (bits - 1) + 1)
+    values[:, 0] -= 1
+    case.inputs |= {"B": pack(values, bits).reshape(19, 1, -1), "scales": np.ones((19, 1), np.float32)}
+    case.inputs["A"][:] = [1e30, *[1] * 31]
+    assert (case.run() == 31).all()
+    case.inputs["A"][:, 1] = -np.inf
+    assert (case.run() == -np.inf).all()
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_4_bits_with_float_zero_points_do_not_round_their_input(rows) -> None:
+    case = product(4, (rows,), level=4, zero_points="float")
+    assert_close(case.run(), case.inputs["A"] @ case.weights, 1e-5)
+
+
+@pytest.mark.parametrize("rows", [2, 24])
+@pytest.mark.parametrize("highest", [False, True])
+@every_width
+def test_int8_products_do_not_saturate(bits, highest, rows) -> None:
+    case = product(bits, (rows,), 256, 16, 256, level=4)
+    signs = np.resize(np.float32([1, -1]), (rows, 1))
+    case.inputs |= {"A": 127 * signs.repeat(256, 1), "scales": np.ones((16, 1), np.float32)}
+    case.inputs["B"][:] = 255 * highest
+    weight = (2**bits - 1) * highest - 2 ** (bits - 1)
+    assert_same([case.run()], [(signs * 127 * 256 * weight).repeat(16, 1)])
 
 
 @both_levels
 @pytest.mark.parametrize("rows", [5, 20])
-def test_special_values_stay_in_their_row(rows, level) -> None:
-    case = product(8, (rows,), level=level)
+@pytest.mark.parametrize("bits", [4, 8])
+def test_special_values_stay_in_their_row(bits, rows, level) -> None:
+    case = product(bits, (rows,), level=level)
     clean = case.run()
     a = case.inputs["A"]
     a[0, 3], a[1, 79], a[2], a[3] = np.inf, np.nan, 0, 1e-42
@@ -157,6 +204,16 @@ def test_an_empty_weight_leaves_the_bias(bits, bias) -> None:
     case.inputs |= {"B": case.inputs["B"][:0], "scales": case.inputs["scales"][:0]}
     case.weights[:] = 0
     case.check(case.run())
+
+
+@both_levels
+@pytest.mark.parametrize("block_size", [32, 512])
+def test_a_depth_of_0_leaves_the_bias(block_size, level) -> None:
+    """With 4 bits, the weight may be longer than K calls for."""
+    case = product(4, (12,), block_size=block_size, level=level, zero_points="packed", bias=True)
+    case.inputs["A"] = case.inputs["A"][:, :0]
+    case.weights = case.weights[:0]
+    case.check(case.run(K=0))
 
 
 @new_widths
@@ -190,7 +247,7 @@ def test_one_weight_serves_two_widths_and_a_branch() -> None:
     assert_same(actual, [wide.run(), narrow.run(), narrow.inputs["B"]], 1e-5)
 
 
-@new_widths
+@every_width
 def test_packed_weights_can_be_saved_or_left_unpacked(bits, tmp_path) -> None:
     case = product(bits, k=256, n=40, level=4, zero_points="packed")
     feeds, path = {"A": case.inputs["A"]}, tmp_path / "saved.onnx"
@@ -204,7 +261,26 @@ def test_packed_weights_can_be_saved_or_left_unpacked(bits, tmp_path) -> None:
     saved = onnx.load(path, load_external_data=False).graph.initializer
     assert any(entry.key.startswith("prepacked") for tensor in saved for entry in tensor.external_data)
     assert_same(run(path, feeds), expected)
-    assert_same(run(path, feeds, config={"session.disable_prepacking": "1"}), expected)
+    unpacked = run(path, feeds, config={"session.disable_prepacking": "1"})
+    if bits == 4:  # these then keep A in float
+        assert_close(unpacked[0], feeds["A"] @ case.weights, 1e-5)
+    else:
+        assert_same(unpacked, expected)
+
+
+def test_equal_packed_bytes_keep_their_own_types() -> None:
+    """The session shares packed buffers by their bytes, and 0x3F81 is 1.0078125 in bfloat16 but 1.876 in float16."""
+    case = product(4, (1,), 16, 16, 16)
+    graph = """g (float[1, 16] A) => (float[1, 16] p, float[1, 16] q) {
+        p = com.microsoft.MatMulNBits <K = 16, N = 16, bits = 4, block_size = 16> (A, B, s)
+        q = com.microsoft.MatMulNBits <K = 16, N = 16, bits = 4, block_size = 16> (A, B, t)
+    }"""
+    s = np.full((16, 1), 0x3F810000, np.uint32).view(np.float32)
+    t = np.full((16, 1), 0x3F81, np.uint16).view(np.float16).astype(np.float32)
+    p, q = run(parse(graph, B=case.inputs["B"], s=s, t=t), {"A": case.inputs["A"]})
+    unscaled = case.inputs["A"] @ (case.weights / case.inputs["scales"].T)
+    assert_close(p, unscaled * s.T, 1e-5)
+    assert_close(q, unscaled * t.T, 1e-5)
 
 
 @pytest.mark.internal

@@ -183,7 +183,9 @@ def integer_product(n: Draft) -> None:
 @contrib("MatMulNBits")
 def matmul_nbits(n: Draft) -> None:
     inner, columns, bits = n.size(empty=False), n.size(empty=False, most=33), n.pick(2, 4, 4, 8)
-    block, level = n.pick(16, 32, 64, 128), n.maybe("accuracy_level", 0, 1, 4)
+    if n.chance(0.3):  # the tiles span up to 64 columns, and long blocks are summed in parts
+        inner, columns = inner + n.pick(0, 256), columns + n.pick(48, 128)
+    block, level = n.pick(16, 32, 64, 128, 256), n.maybe("accuracy_level", 0, 1, 4)
     n.set(K=inner, N=columns, bits=bits, block_size=block)
     blocks, groups = -(-inner // block), np.arange(inner) // block
     floats(n, "A", *n.shape(0, 2, most=20), inner)
