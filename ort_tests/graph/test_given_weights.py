@@ -12,6 +12,7 @@ import pytest
 from onnx import numpy_helper
 
 from support import weights
+from support.cpu import has_float16_arithmetic
 from support.graphs import Array, parse, random, type_name
 from support.sessions import assert_same, run
 
@@ -100,6 +101,16 @@ def test_a_float16_weight_stays_shared(width: int, body: str) -> None:
     assert (session.run(None, feeds)[0] == 2 * width).all()
     arrays["w"][...] = 3
     assert (session.run(None, feeds)[0] == 3 * width).all()
+
+
+def test_a_float16_filter_stays_shared() -> None:
+    text = "g (float16[1, 16, 2, 2] x) => (float16[1, 16, 2, 2] y) { y = Conv (x, w) }"
+    session, arrays = given(parse(text, w=np.full((16, 16, 1, 1), 2, "f2")))
+    feeds = {"x": np.ones((1, 16, 2, 2), np.float16)}
+    assert (session.run(None, feeds)[0] == 32).all()
+    arrays["w"][...] = 3
+    # ARM's float16 kernel packs its filter, as on the stock wheel.
+    assert (session.run(None, feeds)[0] == (32 if has_float16_arithmetic() else 48)).all()
 
 
 def test_the_projections_of_an_attention_layer_stay_shared() -> None:

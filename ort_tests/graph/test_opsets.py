@@ -38,6 +38,8 @@ NOT_IN_CATALOG = {
     "Level1_RuleBasedTransformer": "its rules are listed one by one",
     "Level2_RuleBasedTransformer": "its rules are listed one by one",
     "Float16Promotion": "see test_float16_twins.py",
+    "NarrowWeightFusion": "see test_narrow_weight_fusion.py",
+    "QLinearConvPoolFusion": "see test_conv_pool_fusion.py",
     "GroupQueryAttentionFusion": "see test_group_query_attention_fuses",
 }
 # Another pass does the same work if one of these is disabled.

@@ -192,7 +192,8 @@ def test_training_leaves_its_statistics_alone(given: bool, opset: int) -> None:
 @pytest.mark.parametrize("width", range(2, 10))
 def test_short_rows_far_from_zero(width: int) -> None:
     x, scale = random((1, 9, width)) + 4096, random(width)
-    expected = call("LayerNormalization", 17, x.astype(np.float64), scale.astype(np.float64)).reference()[0]
+    wide = x.astype(np.float64)
+    expected = (wide - wide.mean(-1, keepdims=True)) / np.sqrt(wide.var(-1, keepdims=True) + 1e-5) * scale
     with_skip = call("SkipLayerNormalization", 17, x, np.zeros_like(x), scale, epsilon=1e-5, **MICROSOFT)
     for node in call("LayerNormalization", 17, x, scale), with_skip:
         np.testing.assert_allclose(node.run()[0], expected, atol=1e-5)
