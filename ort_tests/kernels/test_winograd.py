@@ -95,5 +95,5 @@ def test_the_option_turns_it_off():
     (direct,), (transformed,) = run(model, {"x": x}, **DIRECT), run(model, {"x": x})
     assert (direct == np.rint(direct)).all() and (transformed != direct).any()
     np.testing.assert_array_equal(np.rint(transformed), direct)
-    with pytest.raises(Exception, match="mlas.disable_winograd must be 0 or 1"):
+    with pytest.raises(Exception, match=r"mlas\.disable_winograd must be 0 or 1"):
         run(model, {"x": x}, config={"mlas.disable_winograd": "yes"}, log_severity_level=4)

@@ -23,8 +23,8 @@ from ortpatch.files import default_cache_dir
 from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import peers
-from ortpatch.runtime.compare import compare
-from ortpatch.runtime.runner import Failure, Model, Runner
+from ortpatch.runtime.compare import Tolerance, compare
+from ortpatch.runtime.runner import Failure, Model, Options, Runner, Values
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _SENTENCE: dict[str, Any] = {"shapes": {"input_ids": (1, 128)}}
@@ -79,6 +79,7 @@ RECIPES = (
 )
 _BUILDER, _INSTALL = "builder", "install"
 _SECONDS = 600
+_WITH_WINOGRAD, _WINOGRAD_ERROR = ("resnet50", "unet", "pp-ocr"), 1e-5
 
 
 def _root(cache_dir: Path) -> Path:
@@ -113,6 +114,15 @@ def _model(recipe: Recipe, folder: Path) -> Model:
     return model
 
 
+def _closeness(subject: str, expected: Values, actual: Values, allowed: float) -> Verdict:
+    comparisons = compare(expected, actual, Tolerance(0, allowed, scaled=True))
+    if wrong := [each for each in comparisons if each.problem]:
+        return Verdict(subject, False, str(wrong[0]))
+    sizes = {name: float(np.abs(value).max()) or 1 for name, value in expected.items()}
+    error = max(each.absolute.error / sizes[each.name] for each in comparisons if each.absolute)
+    return Verdict(subject, True, f"differs by {error:.1e} of the largest value; {allowed:g} is allowed")
+
+
 @dataclass(frozen=True)
 class Wheels:
     ours: Runner
@@ -127,12 +137,15 @@ class Wheels:
         actual = self.ours.run(_model(recipe, folder), inputs, recipe.options, names)
         if actual.failure:
             return Verdict(subject, False, str(actual.failure))
-        comparisons = compare(expected.outputs, actual.outputs, recipe.tolerance)
-        if wrong := [each for each in comparisons if each.problem]:
-            return Verdict(subject, False, str(wrong[0]))
-        sizes = {name: float(np.abs(value).max()) or 1 for name, value in expected.outputs.items()}
-        error = max(each.absolute.error / sizes[each.name] for each in comparisons if each.absolute)
-        return Verdict(subject, True, f"differs by {error:.1e} of the largest value; {recipe.error:g} is allowed")
+        return _closeness(subject, expected.outputs, actual.outputs, recipe.error)
+
+    def winograd(self, name: str, folder: Path) -> Verdict:
+        subject, inputs = f"{name}, beside direct convolution", dict(np.load(folder / recipes.INPUTS))
+        direct = self.ours.run(folder / recipes.MODEL, inputs, Options(config={"mlas.disable_winograd": "1"}))
+        tiled = self.ours.run(folder / recipes.MODEL, inputs)
+        if failure := direct.failure or tiled.failure:
+            return Verdict(subject, False, str(failure))
+        return _closeness(subject, direct.outputs, tiled.outputs, _WINOGRAD_ERROR)
 
     def text(self, subject: str, recipe: Recipe, folder: Path, float_folder: Path) -> Verdict:
         """A float model must give the newest wheel's tokens. The float model there judges if the text makes sense."""
@@ -193,6 +206,8 @@ def _verdicts(names: Sequence[str], wheel: Path, cache_dir: Path) -> Iterator[Ve
         for recipe in (recipe for recipe in RECIPES if recipe.name in names):
             folder = made(recipe.name, cache_dir)
             yield wheels.agreement(recipe.name, recipe, folder, folder)
+            if recipe.name in _WITH_WINOGRAD:
+                yield wheels.winograd(recipe.name, folder)
             if recipe in (_BUILT_FLOAT16, _BUILT_INT4):
                 yield wheels.perplexity(recipe.name, folder, decoding.prose(stock))
             if recipe.past:
