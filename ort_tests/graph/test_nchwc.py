@@ -300,6 +300,17 @@ def test_split_and_concat_inside_a_block_stay_right(sizes: tuple[int, int]) -> N
     checked(yolo_block(*sizes))
 
 
+@pytest.mark.parametrize("batch", [1, 2, "B"])
+@pytest.mark.parametrize("sizes", [(20, 20), (12, 16, 36), (1, 2, 3, 29), (33, 7, 9), (18,)], ids=str)
+def test_a_concat_of_any_channels_stays_blocked(sizes: Sequence[int], batch: int | str) -> None:
+    def drawing(g: Sketch) -> str:
+        x = g.conv(g.input(batch, 3, 9, 15), 3, 16)
+        parts = [g("Sigmoid", g.conv(x, 16, size)) for size in sizes]
+        return g.conv(g("Concat", *parts, parts[0], axis=1), sum(sizes) + sizes[0], 16)
+
+    assert_blocked(checked(drawing))
+
+
 @pytest.mark.parametrize("sizes", [(12, 12), (16, 15)], ids=str)
 def test_equal_parts_are_those_of_the_real_channels(sizes: tuple[int, int]) -> None:
     checked(yolo_block(*sizes, axis=1, num_outputs=2))

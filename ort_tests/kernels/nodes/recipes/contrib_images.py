@@ -145,6 +145,17 @@ def blocked_conv(n: Draft) -> None:
     n.within(magnitude=8)
 
 
+@recipe("ConcatChannels", domain=_BLOCKED)
+def blocked_concat(n: Draft) -> None:
+    batch, height, width = n.shape(3, 3, most=100)
+    widths = [_BLOCK * n.integer(1, 2) for _ in range(n.integer(1, 3))]
+    for index, channels in enumerate(widths):
+        n.input(index, (batch, channels, height, width))
+    n.set(channels=[channels - n.integer(0, 7) for channels in widths])
+    n.expect(None)
+    n.exact()
+
+
 @recipe("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Upsample", "ScaleChannels", domain=_BLOCKED)
 def blocked_others(n: Draft) -> None:
     x = floats(n, 0, n.size(most=2), _BLOCK * n.integer(1, 2), *window(n, 2)[0])
