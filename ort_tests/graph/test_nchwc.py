@@ -300,7 +300,7 @@ def test_split_and_concat_inside_a_block_stay_right(sizes: tuple[int, int]) -> N
     checked(yolo_block(*sizes))
 
 
-@pytest.mark.parametrize("batch", [1, 2, "B"])
+@pytest.mark.parametrize("batch", [1, 2, "batch"])
 @pytest.mark.parametrize("sizes", [(20, 20), (12, 16, 36), (1, 2, 3, 29), (33, 7, 9), (18,)], ids=str)
 def test_a_concat_of_any_channels_stays_blocked(sizes: Sequence[int], batch: int | str) -> None:
     def drawing(g: Sketch) -> str:

@@ -1,4 +1,4 @@
-"""Loading a model with low-bit weights takes little more memory than the weights take on disk."""
+"""Loading a model takes little more memory than its weights take on disk."""
 
 import subprocess
 import sys
@@ -48,12 +48,26 @@ def language_model(folder: Path, layers: int, words: int, dtype: str = "float32"
     return folder / "model.onnx"
 
 
-def peak_over_size(folder: Path, **options) -> float:
+def inline_model(path: Path, layers: int, words: int, dtype: str = "float32") -> Path:
+    """An embedding and products, with the weights inside the file."""
+    kind = {"float32": "float", "float16": "float16"}[dtype]
+    lines = ["x0 = Gather (table, ids)", *(f"x{i + 1} = MatMul (x{i}, w{i})" for i in range(layers))]
+    weights = {f"w{i}": random((K, K), dtype, 0.03, seed=i) for i in range(layers)}
+    text = f"g (int64[2] ids) => ({kind}[2, {K}] x{layers}) {{ {' '.join(lines)} }}"
+    onnx.save(parse(text, table=random((words, K), dtype), **weights), path)
+    return path
+
+
+def peak_bytes(small: Path, large: Path) -> int:
     """A small model goes first, so that ORT's own code and tables do not count."""
+    before, after = map(int, subprocess.check_output([sys.executable, "-c", _PEAK_KILOBYTES, small, large]).split())
+    return (after - before) * 1024
+
+
+def peak_over_size(folder: Path, **options) -> float:
     small = language_model(folder / "small", **options | {"layers": 1, "words": 16})
     large = language_model(folder / "large", **options)
-    before, after = map(int, subprocess.check_output([sys.executable, "-c", _PEAK_KILOBYTES, small, large]).split())
-    return (after - before) * 1024 / large.with_name("weights.bin").stat().st_size
+    return peak_bytes(small, large) / large.with_name("weights.bin").stat().st_size
 
 
 @pytest.mark.native
@@ -70,6 +84,27 @@ def test_a_large_last_weight_adds_nothing_to_the_peak(tmp_path: Path) -> None:
 @pytest.mark.native
 def test_a_tied_embedding_is_not_copied(tmp_path: Path) -> None:
     assert peak_over_size(tmp_path, layers=40, words=16 * K, tied=True) < 1.2
+
+
+@pytest.mark.native
+def test_an_embedding_inside_the_file_is_not_copied(tmp_path: Path) -> None:
+    large = inline_model(tmp_path / "large.onnx", 0, 10 * K)
+    assert peak_bytes(inline_model(tmp_path / "small.onnx", 0, 2), large) < 1.2 * large.stat().st_size
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_weights_inside_the_file_leave_no_holes(dtype: str, tmp_path: Path) -> None:
+    large = inline_model(tmp_path / "large.onnx", 40, 2, dtype)
+    assert peak_bytes(inline_model(tmp_path / "small.onnx", 1, 2, dtype), large) < 1.2 * large.stat().st_size
+
+
+def test_a_large_embedding_gives_its_rows_and_can_be_saved(tmp_path: Path) -> None:
+    path, saved = inline_model(tmp_path / "model.onnx", 0, 4 * K), tmp_path / "saved.onnx"
+    feeds, expected = {"ids": np.array([0, -1])}, [random((4 * K, K))[[0, -1]]]
+    assert_same(run(path, feeds), expected)
+    assert_same(session(path, optimized_model_filepath=str(saved)).run(None, feeds), expected)
+    assert_same(run(saved, feeds), expected)
 
 
 @pytest.mark.parametrize("data_file", [None, "saved.bin"])
