@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
+import onnx
 import pytest
 
 from ortpatch import cli
 from ortpatch.catalog import cases
 from ortpatch.exports.small import FOLDER
+from support.graphs import parse
 
 pytestmark = [pytest.mark.native, pytest.mark.internal]
 
@@ -25,4 +28,16 @@ def test_the_wheel_has_no_loss_that_it_is_the_remedy_for(path, capsys):
     report = json.loads(capsys.readouterr().out)
     assert report["runtime"]["version"] == "1.21.0"
     assert "+ortpatch." in report["runtime"]["name"]
-    assert [loss for loss in report["losses"] if loss["pass"] != "AttentionFusion"] == []
+    assert report["losses"] == []
+
+
+def test_a_residual_that_is_kept_in_float32_is_no_wrong_result(tmp_path, capsys):
+    """Beside 2048, float16 drops each term that the layers add."""
+    layers = " ".join(
+        f"n{i}, , , s{i + 1} = com.microsoft.SkipSimplifiedLayerNormalization (s{i}, t{i}, gain) t{i + 1} = Tanh (n{i})"
+        for i in range(150)
+    )
+    text = f"g (float16[1, 2, 8] t0) => (float16[1, 2, 8] s150, float16[1, 2, 8] t150) {{ {layers} }}"
+    onnx.save(parse(text, s0=np.full((1, 2, 8), 2048, "float16"), gain=np.ones(8, "float16")), tmp_path / "model.onnx")
+    assert cli.main(["audit", str(tmp_path / "model.onnx")]) == 0
+    assert "it adds up in output s150" in capsys.readouterr().out

@@ -7,6 +7,7 @@ graph's own values to start from. Differences then cannot add up: a piece that s
 The optimized graph is the saved one, run as it is. Asking a session for more outputs would change its fusions.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,8 @@ from ortpatch.runtime.compare import Comparison, Tolerance
 from ortpatch.runtime.runner import Failure, Options, Values
 
 _COMPUTED = ":computed"
+# What ORT's Casts and our Float16Promotion add to the name of a float16 tensor that they keep in float32.
+_WIDENED = re.compile(rf"{graphs.INSERTED_CAST.pattern}|_as_float(_token_\d+)?$")
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class Tracer:
     def _survivors(self, before: onnx.ModelProto, after: onnx.ModelProto) -> tuple[Values, Values]:
         """The values, in each graph, of the tensors that both compute."""
         theirs, fixed = graphs.producers(after.graph), graphs.constants(before.graph)
-        names = {graphs.INSERTED_CAST.sub("", name): name for name in theirs} | {name: name for name in theirs}
+        names = {_WIDENED.sub("", name): name for name in theirs} | {name: name for name in theirs}
         shared = [name for name in graphs.producers(before.graph) if name in names and name not in fixed]
         expected = tensor_values(self._workspace, before, self._feeds, shared)
         values = tensor_values(
