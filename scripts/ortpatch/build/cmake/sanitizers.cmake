@@ -28,6 +28,10 @@ function(ortpatch_sanitize program target sanitizers)
   # that is followed still ends the program.
   set(flags -fsanitize=${sanitizers} -fno-sanitize=vptr,null,nonnull-attribute,returns-nonnull-attribute
             -fno-sanitize-recover=all)
+  if(target STREQUAL "onnxruntime_mlas")
+    # To catch a use after return, GCC 14 moves a frame off the stack, and then fails to align its AVX-512 vectors.
+    list(APPEND flags --param=asan-use-after-return=0)
+  endif()
   add_library(${copy} OBJECT EXCLUDE_FROM_ALL ${chosen})
   add_dependencies(${copy} onnx)
   set_target_properties(${copy} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD_MODE GROUP)
