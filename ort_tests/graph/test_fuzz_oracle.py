@@ -81,6 +81,15 @@ def test_a_small_value_has_the_rounding_of_its_terms(symptom: Any) -> None:
     assert symptom(sample, [0, 2**-11]) == "wrong value"
 
 
+@pytest.mark.parametrize(("score", "verdict"), [(-90, ""), (-87, "wrong value")])
+def test_only_a_subnormal_weight_of_softmax_may_be_zero(symptom: Any, score: float, verdict: str) -> None:
+    model = parse("g (float[2] a) => (float[2] y) { s = Softmax(a) y = Mul(s, k) }", k=np.float32(2.0**120))
+    with Runner() as runner:
+        weight = runner.run(model, feeds := {"a": np.float32([0, score])}).outputs["y"][1]
+    assert weight > 0
+    assert symptom(Sample(model, feeds), [0, -weight]) == verdict
+
+
 def test_a_selected_value_must_be_exact(symptom: Any) -> None:
     assert symptom(added([1, 2], [2, 1], op="Max"), [2**-22, 0]) == "wrong value"
 

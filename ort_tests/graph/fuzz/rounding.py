@@ -27,6 +27,7 @@ NOISE: dict[int, float] = {
     TensorProto.DOUBLE: 2.0**-22,
 }
 _FLOAT16_STEP = 2.0**-24  # Between subnormal numbers.
+_SMALLEST_WEIGHT = 2.0**-126  # The attention kernel takes a subnormal result of Softmax for zero.
 
 # The operators that round, and how many of their first inputs are terms. The rest are exponents, axes and the like.
 _TERMS = {
@@ -66,12 +67,19 @@ class _Noise:
         seed = float(zlib.crc32(f"{self._stem}{len(self._nodes)}".encode()) >> 8)
         return self._node("RandomUniformLike", like, low=middle - reach, high=middle + reach, seed=seed)
 
-    def _disturb(self, name: str, kind: int, near_one: bool = False) -> str:
+    def _constant(self, value: float) -> str:
+        return self._node("Constant", value=helper.make_tensor("", TensorProto.DOUBLE, [], [value]))
+
+    def _disturb(self, name: str, kind: int, made_by: str = "") -> str:
         self.sites += 1
         wide = self._node("Cast", name, to=TensorProto.DOUBLE)
         value = self._node("Mul", wide, self._random(wide, 1, NOISE[kind]))
-        if floor := NOISE[kind] if near_one else _FLOAT16_STEP if kind == TensorProto.FLOAT16 else 0:
+        if floor := NOISE[kind] if made_by in _NEAR_ONE else _FLOAT16_STEP if kind == TensorProto.FLOAT16 else 0:
             value = self._node("Add", value, self._random(wide, 0, floor))
+        if made_by == "Softmax" and kind == TensorProto.FLOAT:
+            heads = self._node("Less", self._random(wide, 0.0, 1.0), self._constant(0))
+            subnormal = self._node("Less", wide, self._constant(_SMALLEST_WEIGHT))
+            value = self._node("Where", self._node("And", heads, subnormal), self._constant(0), value)
         return self._node("Cast", value, to=kind)
 
     def _rewrite(self, original: onnx.NodeProto) -> None:
@@ -86,7 +94,7 @@ class _Noise:
         narrows = node.op_type == "Cast" and NOISE.get(kind, 0) > NOISE.get(source, 1)
         if kind in NOISE and (narrows or node.op_type in _TERMS):
             node.output[0] = f"{result}/undisturbed"
-            self._disturb(node.output[0], kind, node.op_type in _NEAR_ONE)
+            self._disturb(node.output[0], kind, node.op_type)
             self._nodes[-1].output[0] = result
 
 
@@ -109,6 +117,7 @@ class Range:
     def __init__(self, value: Array, slack: float = 0) -> None:
         self._low = self._high = narrow.widened(value).astype(np.float64)
         self._nan = np.isnan(self._low)
+        self._measured = np.zeros(self._low.shape, bool)
         self._slack = slack
 
     def include(self, values: Iterable[Array]) -> None:
@@ -116,11 +125,15 @@ class Range:
             wide = narrow.widened(value).astype(np.float64)
             self._low, self._high = np.fmin(self._low, wide), np.fmax(self._high, wide)
             self._nan = self._nan | np.isnan(wide)
+            self._measured = self._measured | ~np.isnan(wide)
 
     def bounds(self) -> tuple[Array, Array]:
         """Samples fall short of the extremes, so there is a margin. It is less than a step if they span only one."""
         with np.errstate(invalid="ignore"):
             margin = np.nan_to_num(0.75 * (self._high - self._low), nan=0, posinf=0) + self._slack
+        if self._measured.any():
+            # Two masks can overflow float16 in every run of the copy, though ORT keeps their sum in float.
+            margin = np.where(self._measured, margin, np.median(margin[self._measured]))
         return self._low - margin, self._high + margin
 
     def excludes(self, value: Array) -> Array:
