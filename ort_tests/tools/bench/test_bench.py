@@ -109,6 +109,8 @@ def test_wrong_outputs_and_failures_are_recorded() -> None:
     broken = silu_beside(workloads.Twin("other", model=lambda: simple.silu(9)))
     assert broken.ran("ours") and not broken.ran("other")
     assert "other on silu, 1 thread, failed: run error" in tables.render(report_of(broken))
+    broken.peers["other"].error = 'Load model from /home/me/.cache/model.onnx failed in "/layers.0/attn"'
+    assert 'Load model from model.onnx failed in "/layers.0/attn"' in tables.render(report_of(broken))
 
 
 def test_peers_take_turns_and_the_idle_one_is_frozen(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -118,7 +118,9 @@ static double now(void) {
 
 static double best_rate(double (*run)(struct Job*), const Floats* memory, int threads) {
   double best = 0;
-  for (int attempt = 0; attempt < TRIES; ++attempt) {
+  // A shared machine has slow spells, and an idle one is slow to give a new thread a core of its own.
+  const double end = now() + 2;
+  for (int attempt = 0; attempt < TRIES || now() < end; ++attempt) {
     pthread_t ids[threads];
     struct Job jobs[threads];
     const size_t vectors = MEMORY / BYTES / threads;

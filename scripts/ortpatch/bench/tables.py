@@ -1,5 +1,6 @@
 """A report as tables. They are Markdown, padded so that they read well on a terminal too."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ortpatch.bench.report import OURS, Report, Row, threads_label
@@ -76,7 +77,8 @@ def _targets(report: Report) -> list[list[str]]:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())[:300]
+    """Without the folders of paths, as a report gets published."""
+    return " ".join(re.sub(r'(?<![\w"])/(?:[\w.+-]+/)+', "", text).split())[:300]
 
 
 def _notes(report: Report) -> Iterator[str]:

@@ -157,7 +157,9 @@ def _all() -> Iterator[Workload]:
     exports = {"minilm": ("minilm-opset23", 128, 0)}
     exports |= {f"smollm2-{step}": ("smollm2-torch-opset23", *sizes) for step, sizes in _STEPS.items()}
     for name, export in exports.items():
-        yield Workload(f"opset23-{name}", partial(_exported, *export), openvino=False, default=False)
+        # Rounding errors grow on a random cache.
+        tolerance = Tolerance(0, 1e-3, scaled=True) if name.endswith("decode") else Tolerance(scaled=True)
+        yield Workload(f"opset23-{name}", partial(_exported, *export), tolerance, openvino=False, default=False)
 
     yield from _real_models()
 
