@@ -108,6 +108,13 @@ def test_the_conv_applies_the_activation(kind: str, form: str, opset: int) -> No
     assert set(op_counts(optimized)) == {"Conv", "ReorderOutput"}
 
 
+@pytest.mark.parametrize("form", [{}, {"kernel": 1}, {"group": 24}], ids=["dense", "pointwise", "depthwise"])
+@pytest.mark.parametrize(("approximate", "expected"), [("none", [b"Gelu"]), ("tanh", [])])
+def test_the_conv_applies_gelu(approximate: str, expected: list[bytes], form: dict[str, Any]) -> None:
+    optimized = checked(lambda g: g("Gelu", g.conv(stem(g, 24), 24, 24, **form), approximate=approximate))
+    assert epilogues(optimized) == expected
+
+
 @pytest.mark.parametrize("kind", EPILOGUES)
 def test_the_epilogue_on_several_threads_and_far_from_zero(kind: str) -> None:
     g = Sketch(NEWEST)

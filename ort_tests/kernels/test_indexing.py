@@ -70,3 +70,23 @@ def test_range_wider_than_its_type(dtype: str, sign: int) -> None:
     top = sign * int(np.iinfo(dtype).max)
     arguments = -top, top, top // 3
     assert_same(call("Range", 11, *np.array(arguments, dtype)).run(), [np.array(range(*arguments), dtype)])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_gather_nd_of_many_slices(threads: int) -> None:
+    x, places = random((7, 5, 6, 2)), np.random.default_rng(0).integers(-5, 5, (7, 9000, 2))
+    expected = x[np.arange(7)[:, None], places[..., 0], places[..., 1]]
+    assert_same(call("GatherND", 13, x, places, batch_dims=1).run(intra_op_num_threads=threads), [expected])
+    places[5, 77, 0] = 5
+    with pytest.raises(Exception, match="invalid index found, index = 5"):
+        call("GatherND", 13, x, places, batch_dims=1).run(intra_op_num_threads=threads)
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 4), (1, 5, 1), (2, 3, 0)], ids=str)
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_scatter_elements_along_each_axis(axis: int, shape: tuple[int, ...]) -> None:
+    x, updates = np.arange(120).reshape(4, 5, 6), np.arange(np.prod(shape)).reshape(shape)
+    places, expected = list(np.indices(shape)), x.copy()
+    places[axis] = np.random.default_rng(0).integers(-4, 4, shape)
+    np.add.at(expected, tuple(places), updates)
+    assert_same(call("ScatterElements", 18, x, places[axis], updates, axis=axis, reduction="add").run(), [expected])

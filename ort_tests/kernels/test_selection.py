@@ -121,3 +121,11 @@ def test_gelu_with_and_without_a_bias():
         (y,) = node.run()
         np.testing.assert_array_equal(y[~finite], expected[~finite])
         assert (np.abs(y[finite] - expected[finite]) <= 2.0**-22 * np.abs(x[finite]) + 1e-45).all()
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 17, 4099])
+def test_erf(size):
+    x = np.concatenate([[np.nan, np.inf, -np.inf, -0.0, 1e-30, 1e30], np.linspace(-5, 5, size)]).astype(np.float32)
+    (y,) = call("Erf", 13, x).run()
+    np.testing.assert_allclose(y, [math.erf(value) for value in x], rtol=3e-7)
+    assert np.signbit(y[3])

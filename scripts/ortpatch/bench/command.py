@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME[=EXE]",
-        help="stock, newest, pytorch or openvino (default: all four), or any name with an interpreter that has "
+        help="stock, newest, pytorch, openvino or ncnn (default: all five), or any name with an interpreter that has "
         "onnxruntime; may be repeated",
     )
     add("--threads", type=_threads, default="1,all", metavar="N,...", help="thread counts (default: 1,all)")

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ortpatch.bench.report import NEWEST, OPENVINO, OURS, PYTORCH, STOCK
+from ortpatch.bench import ncnn_model
+from ortpatch.bench.report import NCNN, NEWEST, OPENVINO, OURS, PYTORCH, STOCK
 from ortpatch.bench.workloads import OPSET_21, UNFUSED
 from ortpatch.build import pins
 from ortpatch.errors import BuildError, InputError
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Info, Runner
 
-_ENGINES = {PYTORCH: "torch", OPENVINO: "openvino"}
-_USUAL = (STOCK, NEWEST, PYTORCH, OPENVINO)
+_ENGINES = {PYTORCH: "torch", OPENVINO: "openvino", NCNN: "ncnn"}
+_USUAL = (STOCK, NEWEST, PYTORCH, OPENVINO, NCNN)
 _TIMEOUT = 300
 
 
@@ -53,6 +54,8 @@ def _find(name: str, cache_dir: Path | None) -> str | tuple[Path, str]:
         return python, "-E"  # A build of the user's on PYTHONPATH must not pass for a stock wheel.
     if not importlib.util.find_spec(_ENGINES[name]):
         raise BuildError(f"{_ENGINES[name]} is not installed")
+    if name == NCNN:
+        ncnn_model.converter()
     return sys.executable
 
 

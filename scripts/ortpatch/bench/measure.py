@@ -4,15 +4,17 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import onnx
 
-from ortpatch.bench import limits
+from ortpatch.bench import limits, ncnn_model
 from ortpatch.bench.lineup import Peer
-from ortpatch.bench.report import OPENVINO, PYTORCH, Measurement, Row
+from ortpatch.bench.report import NCNN, OPENVINO, PYTORCH, Measurement, Row
 from ortpatch.bench.workloads import Workload
+from ortpatch.errors import BuildError
 from ortpatch.runtime.compare import differences
 from ortpatch.runtime.runner import Failure, Model, Options, Session, Values
 
@@ -98,26 +100,34 @@ def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[i
         if workload.counted:
             with contextlib.suppress(Failure), peers[0].runner() as runner:
                 work = limits.count(model, feeds, runner)
-        entries: dict[str, tuple[Peer, Model, Sequence[str]]] = {}
+        entries: dict[str, tuple[Peer, Model, Options]] = {}
+        unconverted = {}
         for peer in peers:
             if peer.name == PYTORCH:
                 if workload.torch_function:
-                    entries[peer.name] = peer, workload.torch_function.encode(), ()
+                    entries[peer.name] = peer, workload.torch_function.encode(), Options()
+            elif peer.name == NCNN:
+                if workload.ncnn:
+                    try:
+                        converted, config = ncnn_model.convert(model, feeds, Path(folder))
+                        entries[peer.name] = peer, converted, Options(config=config)
+                    except BuildError as error:
+                        unconverted[peer.name] = Measurement(error=str(error))
             elif peer.name != OPENVINO or workload.openvino:
-                entries[peer.name] = peer, model, ()
+                entries[peer.name] = peer, model, Options()
         if twin := workload.twin:
             other = _saved(twin.model(), Path(folder, "twin.onnx")) if twin.model else model
-            entries[twin.name] = peers[0], other, twin.disabled
+            entries[twin.name] = peers[0], other, Options(disabled=twin.disabled)
 
         for threads in thread_counts if workload.threaded else thread_counts[:1]:
             entrants = {
-                name: _Entrant(peer, source, Options(threads=threads, disabled=disabled))
-                for name, (peer, source, disabled) in entries.items()
+                name: _Entrant(peer, source, replace(options, threads=threads))
+                for name, (peer, source, options) in entries.items()
             }
             try:
                 _contest(list(entrants.values()), workload, feeds, seconds)
             finally:
                 for entrant in entrants.values():
                     entrant.runner.close()
-            measurements = {name: entrant.measurement for name, entrant in entrants.items()}
+            measurements = {name: entrant.measurement for name, entrant in entrants.items()} | unconverted
             yield Row(workload.name, threads, measurements, work, workload.tokens)

@@ -15,7 +15,7 @@ from ortpatch.errors import InputError
 from ortpatch.files import read_text
 
 FORMAT = 1
-OURS, STOCK, NEWEST, PYTORCH, OPENVINO = "ours", "stock", "newest", "pytorch", "openvino"
+OURS, STOCK, NEWEST, PYTORCH, OPENVINO, NCNN = "ours", "stock", "newest", "pytorch", "openvino", "ncnn"
 
 
 @dataclass(frozen=True)

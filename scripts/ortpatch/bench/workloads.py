@@ -53,6 +53,7 @@ class Workload:
     default: bool = True
     counted: bool = False  # Whether the report gives its share of the machine's limit.
     tokens: int = 0
+    ncnn: bool = False
 
 
 def _seeded(build: Callable[..., onnx.ModelProto], *arguments: object, **keywords: object) -> Callable[[], Job]:
@@ -92,6 +93,11 @@ def _real(name: str) -> Job:
     return folder / recipes.MODEL, dict(np.load(folder / recipes.INPUTS))
 
 
+def _repeated(name: str, inputs: Sequence[str], batch: int) -> Job:
+    model, feeds = _real(name)
+    return model, feeds | {each: feeds[each].repeat(batch, axis=0) for each in inputs}
+
+
 def _quantized() -> Iterator[Workload]:
     two_steps = Tolerance(atol=0.07)  # Runtimes round ties differently when they requantize.
     for opset in (21, 22):
@@ -110,8 +116,13 @@ def _quantized() -> Iterator[Workload]:
 def _real_models() -> Iterator[Workload]:
     real_model = partial(Workload, default=False, counted=True)
     yield real_model("real-minilm", partial(_real, "minilm"), tokens=128)
-    for name in "whisper-encoder", "resnet50", "pp-ocr", "piper":
-        yield real_model(f"real-{name}", partial(_real, name), Tolerance(0, 1e-3, scaled=True))
+    close = Tolerance(0, 1e-3, scaled=True)
+    yield real_model("real-whisper-encoder", partial(_real, "whisper-encoder"), close)
+    yield real_model("real-resnet50", partial(_real, "resnet50"), close, ncnn=True)
+    yield real_model("real-resnet50-batch8", partial(_real, "resnet50-batch8"), close, ncnn=True)
+    for name, batched in {"pp-ocr": ["x"], "piper": ["input", "input_lengths"]}.items():
+        yield real_model(f"real-{name}", partial(_real, name), close, ncnn=name == "pp-ocr")
+        yield real_model(f"real-{name}-batch8", partial(_repeated, name, batched, 8), close, ncnn=name == "pp-ocr")
 
     # Rounding errors grow on a random cache, and each runtime quantizes the inputs of int4 products in its own way.
     forms = {
@@ -150,7 +161,8 @@ def _all() -> Iterator[Workload]:
     for name, network in networks.items():
         for dtype in _FLOATS:
             for batch in _BATCHES:
-                yield Workload(f"{name}-{dtype}-b{batch}", _seeded(network, dtype, batch=batch))
+                job = _seeded(network, dtype, batch=batch)
+                yield Workload(f"{name}-{dtype}-b{batch}", job, ncnn=dtype == "float32")
     for batch in _BATCHES:
         yield Workload(f"minilm-float32-b{batch}", partial(_minilm, batch))
 

@@ -52,6 +52,7 @@ RECIPES = (
     Recipe("minilm-float16", "float16", "minilm", 1e-2, **_SENTENCE),
     Recipe("whisper-encoder", "speech_encoder", "openai/whisper-tiny"),
     Recipe("resnet50", "classifier:224", "microsoft/resnet-50"),
+    Recipe("resnet50-batch8", "classifier:224:8", "microsoft/resnet-50"),
     Recipe("resnet50-static", "quantize_static", "resnet50", 5e-2),
     Recipe("efficientnet", "catalog", "EfficientNet-B0"),
     Recipe("efficientnet-static", "quantize_static:QUInt8", "efficientnet", 5e-2),

@@ -48,15 +48,16 @@ def stock(
         return _python(folder)
 
 
-def find_wheel(dist: Path | None = None) -> Path:
+def find_wheel(dist: Path | None = None, architecture: str | None = None) -> Path:
     """The newest wheel of ours that this interpreter can install: in `dist`, or else ./dist or the checkout's."""
     folders = [dist] if dist else [Path("dist"), project_root() / "dist"]
-    pattern = f"onnxruntime-*+ortpatch*-cp{sys.version_info[0]}{sys.version_info[1]}-*{platform.machine()}.whl"
+    architecture = architecture or platform.machine()
+    pattern = f"onnxruntime-*+ortpatch*-cp{sys.version_info[0]}{sys.version_info[1]}-*{architecture}.whl"
     for folder in folders:
         if wheels := list(folder.glob(pattern)):
             return max(wheels, key=lambda wheel: wheel.stat().st_mtime).absolute()
     raise BuildError(
-        f"{folders[0]} has no wheel for Python {sys.version_info[0]}.{sys.version_info[1]} on {platform.machine()}: "
+        f"{folders[0]} has no wheel for Python {sys.version_info[0]}.{sys.version_info[1]} on {architecture}: "
         "build one with `python build.py` or `ortpatch build`"
     )
 

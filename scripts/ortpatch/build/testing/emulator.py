@@ -81,7 +81,11 @@ class Emulator:
                 f"qemu runs Debian {suite}'s glibc, which is too old for {result.wheel.name}; "
                 "build with the pinned toolchain, or with --engine docker or podman"
             )
-        qemu = _qemu(options, architecture)
+        return Emulator.of(options, architecture, version)
+
+    @staticmethod
+    def of(options: Options, architecture: str, version: str) -> "Emulator":
+        qemu, suite = _qemu(options, architecture), _PYTHON_SUITES[version]
         keep = ("lib", "usr/lib", "usr/bin/python")
         root = _unpacked(options, [f"python{version}", "libstdc++6"], suite, architecture, keep)
         precompile(root / f"usr/lib/python{version}", version)

@@ -70,12 +70,12 @@ def speech_encoder(source: str, path: Path) -> None:
     _export(model, lambda x: model(x).last_hidden_state, inputs, ["last_hidden_state"], path, None)
 
 
-def classifier(source: str, path: Path, side: str) -> None:
+def classifier(source: str, path: Path, side: str, batch: str = "1") -> None:
     import torch
     import transformers
 
     model = transformers.AutoModelForImageClassification.from_pretrained(source)
-    inputs: dict[str, Any] = {"pixel_values": (torch.zeros(1, 3, int(side), int(side)), {})}
+    inputs: dict[str, Any] = {"pixel_values": (torch.zeros(int(batch), 3, int(side), int(side)), {})}
     _export(model, lambda x: model(x).logits, inputs, ["logits"], path, None)
 
 
