@@ -129,3 +129,16 @@ def test_erf(size):
     (y,) = call("Erf", 13, x).run()
     np.testing.assert_allclose(y, [math.erf(value) for value in x], rtol=3e-7)
     assert np.signbit(y[3])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("shape", [(2, 16, 4, 300), (1, 1, 16), (3, 256, 17), (1, 257, 17), (2, 3, 15)], ids=str)
+def test_softmax_down_columns(shape, threads):
+    x = random(shape, scale=8)
+    columns = x.reshape(shape[0], shape[1], -1)
+    columns[0, -1, :6] = np.nan, np.inf, -np.inf, 3e38, -3e38, 200
+    columns[0, 0, 6] = np.nan
+    with np.errstate(invalid="ignore"):
+        powers = np.exp(x.astype(np.float64) - x.max(1, keepdims=True))
+    (y,) = call("Softmax", 13, x, axis=1).run(intra_op_num_threads=threads)
+    np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), rtol=1e-5, atol=1e-37)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from ortpatch.bench import machine, report, tables, targets, workloads
+from ortpatch.bench import machine, ncnn_model, report, tables, targets, workloads
 from ortpatch.bench.lineup import Peer
 from ortpatch.bench.measure import measure
 from ortpatch.bench.report import Measurement, Ratio, Report, Row
@@ -184,3 +184,12 @@ def test_bad_reports(tmp_path: Path, capsys: pytest.CaptureFixture[str], content
 def test_bad_arguments(capsys: pytest.CaptureFixture[str], argument: str, message: str) -> None:
     assert main(["bench", argument]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_model_that_ncnn_cannot_convert_costs_only_its_own_cell(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(ncnn_model, "converter", lambda: Path("false"))
+    model = simple.silu(8)
+    workload = workloads.Workload("silu", lambda: (model, seeded_inputs(model)), ncnn=True)
+    (row,) = measure(workload, [Peer("ours", peers.stock("1.21.0")), Peer("ncnn", "unused")], [1], 0.01)
+    assert row.ran("ours")
+    assert "ncnn on silu, 1 thread, failed: false ended with status 1" in tables.render(report_of(row))

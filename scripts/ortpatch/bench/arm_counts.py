@@ -93,8 +93,8 @@ def _print_table(arguments: argparse.Namespace) -> bool:
                     for folder in folders.values()
                 ]
                 newest, ours = pool.map(_count, pythons, [job, job])
-                ratio = ours.total / newest.total
-                print(f"| {workload.name} | {cpu} | {newest.total:,.0f} | {ours.total:,.0f} | {ratio:.2f} |", flush=True)
+                counts = f"{newest.total:,.0f} | {ours.total:,.0f} | {ours.total / newest.total:.2f}"
+                print(f"| {workload.name} | {cpu} | {counts} |", flush=True)
                 say(f"  newest: {newest}\n  ours: {ours}")
                 for difference in differences(newest.outputs, ours.outputs, _SUMS_IN_FLOAT16):
                     say(f"  the outputs differ: {difference}")

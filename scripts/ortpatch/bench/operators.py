@@ -136,6 +136,7 @@ def _images() -> Iterator[Case]:
     yield Case("GlobalAveragePool", "", [_IMAGE])
     yield Case("InstanceNormalization", "image", [_IMAGE, channels, channels])
     yield Case("InstanceNormalization", "small", [(256, 32, 3, 3), channels, channels])
+    yield Case("Softmax", "channels", [_IMAGE], {"axis": 1})
     yield Case("LRN", "", [_IMAGE], {"size": 5})
     for mode in "nearest", "linear", "cubic":
         yield Case("Resize", mode, [(1, 8, 64, 64), None, np.array([1, 1, 2, 2], np.float32)], {"mode": mode})

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from ..builder import Builder
-from .parts import activation, batch_norm, pool, window
+from .parts import activation, batch_norm, epilogue, pool, window
 from .registry import pattern
 
 
@@ -61,7 +61,7 @@ def scaled_conv(g: Builder) -> str:
 @pattern("ConvActivationFusion")
 def conv_activation(g: Builder) -> str:
     g.element("float16")
-    y = activation(g, _conv(g, g.pick("spatial", 1, 2, 2, 3), 3))
+    y = epilogue(g, _conv(g, g.pick("spatial", 1, 2, 2, 3), 3))
     return activation(g, y) if g.twist("two activations") else y
 
 
@@ -84,7 +84,7 @@ def conv_residual(g: Builder) -> str:
         "fused Conv": lambda: g.op("Relu", conv()),
     }
     y = g.op("Add", y, terms[term]())
-    return activation(g, y) if g.pick("activated", True, False) else y
+    return epilogue(g, y) if g.pick("activated", True, False) else y
 
 
 @pattern("PadFusion", share=3)

@@ -1,7 +1,7 @@
 """Small networks for the passes that change the layout of images."""
 
 from ..builder import Builder
-from .parts import activation, batch_norm, pool, resize, window
+from .parts import activation, batch_norm, epilogue, pool, resize, window
 from .quantization import Quantization
 from .registry import pattern
 
@@ -49,7 +49,7 @@ def blocked_chain(g: Builder) -> str:
         elif step == "Conv":
             x = _conv(g, x, channels, channels, small)
         elif step == "activation":
-            x = activation(g, x)
+            x = epilogue(g, x)
         elif step == "BatchNormalization":
             x = batch_norm(g, g.op("Relu", x), channels)
         elif step == "Resize":
@@ -84,7 +84,7 @@ def blocked_branches(g: Builder) -> list[str]:
     branches = [branch() for _ in range(count)]
     y = g.op(op, *branches, axis=g.vary("axis", 1, -3, 0, 2) if op == "Concat" else None)
     if g.pick("activated", True, False):
-        y = activation(g, y)
+        y = epilogue(g, y)
     return [g.op("Add", y, branches[0]) if op != "Concat" and g.twist("joined again") else y]
 
 

@@ -30,6 +30,11 @@ def activation(g: Builder, x: str, *more: str) -> str:
     return g.op(op, x, **attributes)
 
 
+def epilogue(g: Builder, x: str) -> str:
+    """An activation that a Conv may take over."""
+    return activation(g, x, *g.since(14, "HardSwish"), *g.since(20, "Gelu"))
+
+
 def batch_norm(g: Builder, x: str, channels: int) -> str:
     mixed = g.opset >= 15 and g.dtype == "float16" and g.twist("float statistics")
     dtype = "float" if mixed else None
