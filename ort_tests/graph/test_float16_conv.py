@@ -48,7 +48,8 @@ def checked(body, **form):
 def test_the_conv_takes_the_add_and_the_activation(activation, first, form):
     counts = checked(f"{first} {'t' if 'y =' in activation else 'y'} = {activation}", form=form)
     if has_float16_arithmetic():
-        assert set(counts) == {"NhwcFusedConv", "Transpose"}
+        silu = ["QuickGelu"] if activation.startswith("Sigmoid") else []  # It has a float16 kernel.
+        assert set(counts) == {"NhwcFusedConv", "Transpose", *silu}
 
 
 def test_two_convs_that_meet_in_an_add():

@@ -136,9 +136,10 @@ def pooled(second: float) -> Sample:
     return Sample(parse(graph), {"x": np.tile(np.array([[4, second], [2, 1]], np.float32), (1, 16, 1, 1))})
 
 
-def convolved(weight: float) -> Sample:
-    graph = "g (float[1,1,1,1] x) => (float[1,1,1,1] y) { y = Conv<pads = [0, 1, 0, 0]>(x, w) }"
-    return Sample(parse(graph, w=np.array([[[[weight, 1]]]], np.float32)), {"x": np.ones((1, 1, 1, 1), np.float32)})
+def convolved(weight: float, channels: int = 16) -> Sample:
+    graph = f"g (float[1,{channels},1,1] x) => (float[1,1,1,1] y) {{ y = Conv<pads = [0, 1, 0, 0]>(x, w) }}"
+    model = parse(graph, w=np.tile(np.float32([weight, 1]), (1, channels, 1, 1)))
+    return Sample(model, {"x": np.ones((1, channels, 1, 1), np.float32)})
 
 
 def resized(last: float) -> Sample:
@@ -167,6 +168,11 @@ KNOWN = pytest.mark.parametrize(
 def test_a_known_fault_is_gone(fault: str, sample: Sample, ordinary: Sample) -> None:
     with Runner() as runner:
         assert not judge_sample(runner, sample).symptom, fault
+
+
+def test_a_first_layer_multiplies_an_infinite_weight_by_the_padding() -> None:
+    with Runner() as runner:
+        assert not judge_sample(runner, convolved(np.inf, channels=1)).symptom
 
 
 @KNOWN

@@ -37,6 +37,7 @@ NOT_IN_CATALOG = {
     "RemoveDuplicateCastTransformer": "not an optimization",
     "Level1_RuleBasedTransformer": "its rules are listed one by one",
     "Level2_RuleBasedTransformer": "its rules are listed one by one",
+    "Float16ConvFusion": "only on ARM; see test_float16_conv.py",
     "Float16Promotion": "see test_float16_twins.py",
     "NarrowWeightFusion": "see test_narrow_weight_fusion.py",
     "QLinearConvPoolFusion": "see test_conv_pool_fusion.py",
