@@ -46,6 +46,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--cpp", action="store_true", help="with `test`: run the patches' C++ tests instead, also under sanitizers")
     add("--asan", action="store_true", help="print last the path of a Python whose onnxruntime has AddressSanitizer")
     add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
+    add("--quick", action="store_true", help="with `test`: under qemu, run only a share of each test's cases")
 
 
 class _TestAction(argparse.Action):
@@ -116,8 +117,9 @@ def run(arguments: argparse.Namespace) -> int:
         os.environ[channel.VARIABLE] = channel.as_url(arguments.conda_channel, "--conda-channel:")
     output_dir = _output_dir(arguments)
     options = _options(arguments)
-    if (arguments.cpu or arguments.cpp) and not arguments.test:
-        raise InputError(f"{'--cpu' if arguments.cpu else '--cpp'} goes with `test`")
+    for flag in "cpu", "cpp", "quick":
+        if getattr(arguments, flag) and not arguments.test:
+            raise InputError(f"--{flag} goes with `test`")
     if arguments.base_image and arguments.engine == "host":
         raise InputError("--base-image does not go with --engine host")
     if arguments.asan and (arguments.test or arguments.custom_ops or options.architectures != (host_architecture(),)):
@@ -126,7 +128,7 @@ def run(arguments: argparse.Namespace) -> int:
         cpp.check(options, arguments.cpu)
         place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
         return cpp.execute(options, place, _home() / "reports", arguments.pytest_arguments)
-    runs = plan.make(options, arguments.cpu) if arguments.test else []
+    runs = plan.make(options, arguments.cpu, arguments.quick) if arguments.test else []
     wheels = arguments.test or arguments.shared_lib or not arguments.custom_ops
     if wheels:
         results.withdraw(options, output_dir)

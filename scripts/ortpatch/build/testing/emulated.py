@@ -57,7 +57,12 @@ def _variables(cpu: Cpu, python: Path) -> dict[str, str]:
 
 
 def run(
-    options: Options, key: str, reports: Mapping[str, str], jobs: int, pytest_arguments: Sequence[str]
+    options: Options,
+    key: str,
+    reports: Mapping[str, str],
+    jobs: int,
+    pytest_arguments: Sequence[str],
+    quick: bool = False,
 ) -> list[int]:
     """pytest's exit status on each CPU that `reports` names a JUnit file for. Paths are relative to the cache."""
     cache_dir, cpus = options.cache_dir, [CPUS[name] for name in reports]
@@ -80,6 +85,6 @@ def run(
         for cpu in cpus:
             python, report = emulator.interpreter(Path(name), cpu), cache_dir / reports[cpu.name]
             command = suites.command(python, suites.WHEEL_SUITES if cpu.all_suites else _QUICK_GELU, report, cache_dir)
-            command += ["-q", "-m", "not native", *pytest_arguments]
+            command += ["-q", "-m", "not native", *([f"--share={cpu.share}"] if quick else []), *pytest_arguments]
             runs[report.with_suffix(".log")] = command, environment | _variables(cpu, python)
         return _run_together(runs, jobs)

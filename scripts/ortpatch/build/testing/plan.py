@@ -24,13 +24,14 @@ class Run:
     architecture: str
     python: Python
     cpu: str | None  # None: this machine's own
+    quick: bool = False
 
     @property
     def name(self) -> str:
         return "-".join(filter(None, (self.architecture, self.python.tag, self.cpu)))
 
 
-def make(options: Options, cpu_names: Sequence[str]) -> list[Run]:
+def make(options: Options, cpu_names: Sequence[str], quick: bool = False) -> list[Run]:
     """Called before the build, so that a run that cannot be made costs no compile."""
     for name in cpu_names:
         if (architecture := cpus.CPUS[name].architecture) not in options.architectures:
@@ -41,7 +42,7 @@ def make(options: Options, cpu_names: Sequence[str]) -> list[Run]:
         chosen: Sequence[str | None] = [name for name in known if name in cpu_names]
         if not chosen:
             chosen = [None] if architecture == host_architecture() and sys.platform == "linux" else known
-        runs += [Run(architecture, python, cpu) for python in options.pythons for cpu in chosen]
+        runs += [Run(architecture, python, cpu, quick) for python in options.pythons for cpu in chosen]
     for run in runs:
         if run.cpu:
             emulator.require_python(run.python.version)
@@ -56,7 +57,7 @@ def _emulate(
         folder = Path(name)
         files = {run.cpu: f"{folder.name}/{run.name}.xml" for run in runs}
         try:
-            call = (relative(result, options), files, _jobs(options), arguments)
+            call = (relative(result, options), files, _jobs(options), arguments, runs[0].quick)
             return place.call(emulated.run, options, *call, network=True)
         finally:
             for file in folder.iterdir():
