@@ -15,7 +15,7 @@ tools_python() {
   PYTHONPATH=scripts "$PYTHON" -c '
 from pathlib import Path
 from ortpatch.build import tools
-from ortpatch.build.testing import suites
+from ortpatch.testing import suites
 from ortpatch.files import default_cache_dir
 
 linters = Path("ci/requirements.txt").read_text().split()

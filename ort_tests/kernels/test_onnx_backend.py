@@ -8,8 +8,9 @@ import onnxruntime as ort
 import pytest
 from onnx import TensorProto
 
-from ortpatch.build.testing import cpus, node_cases
+from ortpatch.build.engines import cpus
 from ortpatch.files import project_root, read_text
+from ortpatch.testing import node_cases
 from support import cpu, node_tests
 from support.node_tests import Case, difference, problem
 

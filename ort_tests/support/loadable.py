@@ -5,8 +5,8 @@ from pathlib import Path
 import onnx
 
 from ortpatch.catalog.cases import load_cases
-from ortpatch.models.inspect.fit import assess
-from ortpatch.models.inspect.target import Target
+from ortpatch.inspect.fit import assess
+from ortpatch.inspect.target import Target
 from ortpatch.runtime.runner import Options, Runner
 
 EXPORTS = Path(__file__).parents[1] / "graph/exports"

@@ -14,8 +14,8 @@ import onnx
 import onnxruntime as ort
 from onnx import numpy_helper
 
-from ortpatch.build.testing import node_cases
 from ortpatch.files import default_cache_dir, project_root, read_text, write_atomically, write_json
+from ortpatch.testing import node_cases
 
 DATA = Path(__file__).parents[1] / "kernels/node_tests"
 PAGE = project_root() / "docs/node-tests.md"

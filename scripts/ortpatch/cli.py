@@ -15,13 +15,13 @@ from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 
 COMMANDS = {
-    "build": ("build.command", "build the patched wheel, or build and test it"),
+    "build": ("build_command", "build the patched wheel, or build and test it"),
     "series": ("series.command", "work on the patches"),
     "audit": ("audit.command", "find a wheel's optimizer faults, or those that a model meets"),
     "bench": ("bench.command", "measure our wheel beside its peers"),
-    "inspect": ("models.inspect.command", "describe a model, and say whether it fits a target"),
-    "compare": ("models.compare.command", "run models on the same inputs and compare the outputs"),
-    "plugin": ("models.plugin.command", "replace subgraphs of a model with plugins"),
+    "inspect": ("inspect.command", "describe a model, and say whether it fits a target"),
+    "compare": ("compare.command", "run models on the same inputs and compare the outputs"),
+    "plugin": ("plugin.command", "replace subgraphs of a model with plugins"),
 }
 
 

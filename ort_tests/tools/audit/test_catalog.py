@@ -13,10 +13,10 @@ from ortpatch.audit.judge import Status, judge
 from ortpatch.catalog import cases
 from ortpatch.catalog.cases import FOLDER, load_case, load_cases
 from ortpatch.errors import InputError
+from ortpatch.patches.header import Trailer
+from ortpatch.patches.patchset import Patch
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Runner
-from ortpatch.series.header import Trailer
-from ortpatch.series.patchset import Patch
 
 Audit = Callable[..., tuple[int, Any]]
 

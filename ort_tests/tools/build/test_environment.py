@@ -87,6 +87,6 @@ def test_interrupt_stops_the_running_step(tmp_path, monkeypatch):
 
 
 def test_build_needs_only_the_standard_library():
-    code = "import sys; sys.path[:0] = sys.argv[1:]; import ortpatch.build.command"
+    code = "import sys; sys.path[:0] = sys.argv[1:]; import ortpatch.build_command"
     scripts = Path(process.__file__).parents[2]
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code, scripts]).returncode == 0

@@ -173,5 +173,5 @@ def test_only_the_fetch_has_a_network(tmp_path):
 
 def test_the_build_imports_only_the_standard_library():
     scripts = str(Path(images.__file__).parents[3])
-    code = f"import sys; sys.path.insert(0, {scripts!r}); import ortpatch.build.command, ortpatch.build.engines.inside"
+    code = f"import sys; sys.path.insert(0, {scripts!r}); import ortpatch.build_command, ortpatch.build.engines.inside"
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code]).returncode == 0

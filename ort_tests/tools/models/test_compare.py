@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ortpatch.models.compare import saved
+from ortpatch.compare import saved
 from ortpatch.runtime import peers
 
 RELU = "g (float[N,3] x) => (float[N,3] y) { y = Relu(x) }"

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from ortpatch.models.inspect import target
+from ortpatch.inspect import target
 
 RKNN = "rknn-2.3.2"
 NESTED = """

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from ortpatch.catalog.cases import FOLDER
-from ortpatch.models.inspect import target
-from ortpatch.models.inspect.wheels.probing import describe
-from ortpatch.models.inspect.wheels.record import RELEASES
-from ortpatch.models.inspect.wheels.wheel import read_description, stored
+from ortpatch.inspect import target
+from ortpatch.inspect.wheels.probing import describe
+from ortpatch.inspect.wheels.record import RELEASES
+from ortpatch.inspect.wheels.wheel import read_description, stored
 from ortpatch.runtime import peers
 from support.loadable import disagreements
 

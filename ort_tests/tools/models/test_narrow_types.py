@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from ortpatch.models.compare import saved
+from ortpatch.compare import saved
 from ortpatch.runtime import peers
 from ortpatch.runtime.child import narrow
 from ortpatch.runtime.compare import differences

@@ -6,7 +6,7 @@ import onnx
 import onnx_graphsurgeon as gs
 import pytest
 
-from ortpatch.models.plugin.patterns import match_all
+from ortpatch.plugin.patterns import match_all
 
 BRANCHES = "a = Sub(c, u)", "b = Sub(c, v)", "r = Relu(b)"
 ORDERS = [order for order in itertools.permutations(range(3)) if order.index(1) < order.index(2)]

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from ortpatch.bench import model_tools
+from ortpatch import model_bench
 from ortpatch.files import project_root
 from ortpatch.models.graphs import all_nodes
 from ortpatch.runtime import peers
@@ -238,9 +238,9 @@ def test_the_readme_example(tmp_path):
 
 def test_the_table_of_the_docs(monkeypatch, capsys):
     model = project_root() / "ort_tests/graph/exports/resnet-static.onnx"
-    monkeypatch.setattr("sys.argv", ["model_tools", "uint8", str(model)])
-    monkeypatch.setattr(model_tools, "_ROUNDS", 1)
-    model_tools.main()
+    monkeypatch.setattr("sys.argv", ["model_bench", "uint8", str(model)])
+    monkeypatch.setattr(model_bench, "_ROUNDS", 1)
+    model_bench.main()
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[-3:]]
     assert [row[0] for row in rows] == ["as it is", "replaced", "replaced, without saturation"]
     assert min(float(row[3]) for row in rows) > 0.999

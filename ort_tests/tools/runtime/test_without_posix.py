@@ -55,7 +55,7 @@ def test_the_model_tools_run(python, words):
 
 
 def test_build_says_to_use_wsl(python):
-    imports = "import sys, ortpatch.cli, ortpatch.build.command"
+    imports = "import sys, ortpatch.cli, ortpatch.build_command"
     done = python("-c", f"{imports}; sys.platform = 'win32'; sys.exit(ortpatch.cli.main(['build']))")
     assert (done.returncode, done.stderr.count("\n")) == (3, 1)
     assert "WSL" in done.stderr

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ortpatch.errors import InputError
-from ortpatch.series.patchset import Patch, load_series, select
+from ortpatch.patches.patchset import Patch, load_series, select
 from tools.series.standin import write
 
 DIFF = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n \n-old\n+new\n"

@@ -10,19 +10,19 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ortpatch.build import command
+from ortpatch import build_command
 from ortpatch.build.engines.choice import Host
 from ortpatch.build.options import Options, Python
 from ortpatch.build.results import Result
-from ortpatch.build.testing import emulated, native, plan, suites
 from ortpatch.errors import BuildError, InputError
+from ortpatch.testing import emulated, native, plan, suites
 
 ARM_CPUS = ["cortex-a72", "cortex-a76", "neoverse-v1", "neoverse-n2", "a64fx"]
 
 
 def parse(line):
     parser = argparse.ArgumentParser()
-    command.add_arguments(parser)
+    build_command.add_arguments(parser)
     return parser.parse_args(line.split())
 
 
@@ -59,7 +59,7 @@ def test_a_mistake_is_reported_before_the_build(line, message, capsys):
 @pytest.mark.parametrize("line", ["test --asan", "--asan --custom-ops", "--asan --arch all"])
 def test_the_sanitized_build_is_for_this_machine_and_stands_alone(line):
     with pytest.raises(InputError, match="--asan builds for this machine only"):
-        command.run(parse(line))
+        build_command.run(parse(line))
 
 
 def test_only_the_other_architecture_is_emulated(host):

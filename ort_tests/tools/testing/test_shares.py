@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ortpatch.build.testing import cpus
+from ortpatch.build.engines import cpus
 
 SUITE = """
 import pytest

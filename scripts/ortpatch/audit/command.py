@@ -20,13 +20,13 @@ from ortpatch.audit.workspace import Workspace
 from ortpatch.catalog import cases
 from ortpatch.errors import InputError
 from ortpatch.files import check_destination, project_root, write_atomically
-from ortpatch.models.given import files_read, number, read_inputs
 from ortpatch.models.loading import load_model
+from ortpatch.patches.patchset import load_series
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance
+from ortpatch.runtime.given import files_read, number, read_inputs
 from ortpatch.runtime.inputs import parse_shapes
-from ortpatch.series.patchset import load_series
 
 _FORMAT = 1
 _CASE_SECONDS, _MODEL_SECONDS, _MOST_SECONDS = 10, 120, 10**6

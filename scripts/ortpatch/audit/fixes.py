@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ortpatch.catalog.cases import Case
-from ortpatch.series.patchset import Patch
+from ortpatch.patches.patchset import Patch
 
 _TEST = re.compile(r"(?:.*/)?test_cases\.py::test_(\w+)(?:\[(.*)\])?")
 

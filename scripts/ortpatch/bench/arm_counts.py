@@ -18,9 +18,9 @@ from pathlib import Path
 
 from ortpatch.bench import workloads
 from ortpatch.build import pins, process, tools
+from ortpatch.build.engines.cpus import CPUS
+from ortpatch.build.engines.emulator import Emulator, precompile
 from ortpatch.build.options import Options as BuildOptions
-from ortpatch.build.testing.cpus import CPUS
-from ortpatch.build.testing.emulator import Emulator, precompile
 from ortpatch.errors import BuildError, OrtpatchError
 from ortpatch.files import default_cache_dir, project_root
 from ortpatch.interrupts import signals_as_interrupt

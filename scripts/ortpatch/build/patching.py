@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ortpatch.build.pins import Pin
 from ortpatch.build.store import GitFailed, Store
 from ortpatch.errors import BuildError
-from ortpatch.series.patchset import Patch
+from ortpatch.patches.patchset import Patch
 
 _APPLY = ("apply", "--cached", "--whitespace=nowarn")
 

@@ -12,8 +12,8 @@ from ortpatch.build.options import Options
 from ortpatch.build.pins import Pin
 from ortpatch.build.store import Store
 from ortpatch.errors import BuildError, InputError
-from ortpatch.series import patchset
-from ortpatch.series.patchset import Patch
+from ortpatch.patches import patchset
+from ortpatch.patches.patchset import Patch
 
 RECIPE = Path(__file__).with_name("cmake")
 

@@ -1,1 +1,1 @@
-"""Commands that work on a user's model: inspect, compare and plugin."""
+"""Reading and walking models. Nothing here runs one."""

@@ -1,1 +1,1 @@
-"""Work on the patches. The build imports `patchset`, so this file imports nothing."""
+"""`ortpatch series`: work on the patches."""

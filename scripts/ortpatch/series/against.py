@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortpatch.files import write_atomically
+from ortpatch.patches.patchset import Patch
 from ortpatch.progress import say
 from ortpatch.series.commits import mail_header
-from ortpatch.series.patchset import Patch
 from ortpatch.series.prove import exemption, require_tests
 from ortpatch.series.trial import Trial
 from ortpatch.series.wheels import Wheels

@@ -12,10 +12,10 @@ from pathlib import Path
 from ortpatch.build.engines.choice import CHOICES
 from ortpatch.errors import InputError
 from ortpatch.files import check_destination, default_cache_dir
+from ortpatch.patches.patchset import Patch, find_all, load_series
 from ortpatch.series import against, check, fit, prove, status, table
 from ortpatch.series.checkout import BASE, checkout
 from ortpatch.series.export import export
-from ortpatch.series.patchset import Patch, find_all, load_series
 from ortpatch.series.pr import prepare
 from ortpatch.series.pr.figures import read_figures
 from ortpatch.series.project import Project, find_project

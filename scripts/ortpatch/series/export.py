@@ -5,11 +5,7 @@ from pathlib import Path
 
 from ortpatch.errors import InputError
 from ortpatch.files import read_text, write_atomically
-from ortpatch.progress import say
-from ortpatch.series import sync
-from ortpatch.series.commits import read_commits
-from ortpatch.series.git import Git
-from ortpatch.series.patchset import (
+from ortpatch.patches.patchset import (
     Patch,
     check_requirements,
     dependency_of,
@@ -18,6 +14,10 @@ from ortpatch.series.patchset import (
     parse_patch,
     read_names,
 )
+from ortpatch.progress import say
+from ortpatch.series import sync
+from ortpatch.series.commits import read_commits
+from ortpatch.series.git import Git
 
 _FORCE = "Check out into a new --tree and bring your commits over, or pass --force to let this tree win."
 

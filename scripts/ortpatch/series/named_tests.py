@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ortpatch.errors import InputError
 from ortpatch.files import read_text
-from ortpatch.series.patchset import Patch
+from ortpatch.patches.patchset import Patch
 
 CASE_TESTS = "ort_tests/graph/test_cases.py"
 _Definition = ast.FunctionDef | ast.ClassDef

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortpatch.errors import InputError
+from ortpatch.patches.patchset import Patch
 from ortpatch.progress import say
 from ortpatch.series.named_tests import missing_tests
-from ortpatch.series.patchset import Patch
 from ortpatch.series.trial import Case, Trial
 from ortpatch.series.wheels import Wheels
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
+from ortpatch.patches.patchset import Patch
 from ortpatch.series.against import Finding
 from ortpatch.series.fit import Fit
-from ortpatch.series.patchset import Patch
 from ortpatch.series.table import size
 
 

@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from ortpatch.errors import InputError
 from ortpatch.files import read_text, write_atomically, write_json
+from ortpatch.patches.patchset import Patch, load_series
 from ortpatch.series.against import UNKNOWN, Finding
-from ortpatch.series.patchset import Patch, load_series
 from ortpatch.series.project import Project
 
 PAGE = "docs/patch-table.md"

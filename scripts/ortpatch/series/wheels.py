@@ -12,14 +12,14 @@ from ortpatch.build import cache, interpreters, pins
 from ortpatch.build.engines import choice, stages
 from ortpatch.build.options import Options, host_architecture
 from ortpatch.build.results import MANIFEST_SUFFIX
-from ortpatch.build.testing import suites
 from ortpatch.errors import BuildError
 from ortpatch.files import replacing
+from ortpatch.patches.patchset import Patch
 from ortpatch.runtime import peers
-from ortpatch.series.patchset import Patch
 from ortpatch.series.project import Project
 from ortpatch.series.trees import Pinned
 from ortpatch.series.trial import Trial, run_tests
+from ortpatch.testing import suites
 
 
 def _require_current(wheel: Path, patches: Sequence[Patch]) -> None:

@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 from ortpatch.build import checks, interpreters, pipeline, process, toolchain
+from ortpatch.build.engines import cpus, emulator
 from ortpatch.build.engines.choice import Place, relative
 from ortpatch.build.options import Options
 from ortpatch.build.results import Result
-from ortpatch.build.testing import cpus, emulator
 from ortpatch.errors import OrtpatchError
 from ortpatch.progress import say
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ortpatch.patches.patchset import Patch
 from ortpatch.series.against import FIXED, NEEDED, PARTLY_FIXED, compare
 from ortpatch.series.named_tests import CASE_TESTS, source_of
-from ortpatch.series.patchset import Patch
 from ortpatch.series.table import markdown_row
 from ortpatch.series.trial import Trial
 
