@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,18 +10,26 @@ import pytest
 
 from ortpatch.bench.machine import Machine
 from ortpatch.bench.report import Measurement, Report, Row
+from ortpatch.build import toolchain
+from ortpatch.build.options import host_architecture
 from tools.series.standin import POOL, POOL_TEXT, TEST, Bench, git, write
 
 GTEST = {"onnxruntime/test/pool_test.cc": "TEST(Pool, Works) {}\n"}
 SCHEMA = "onnxruntime/core/graph/contrib_ops/defs.inc"
 
 
+@pytest.fixture(scope="module")
+def compiler() -> str:
+    """The build's own, since the machine need not have one."""
+    return shlex.quote(toolchain.find(host_architecture()).cxx)
+
+
 @pytest.fixture(autouse=True)
-def cached_build(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+def cached_build(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, compiler: str) -> None:
     """As a build in a container leaves it: the cache was /cache there, and pool.cc is in a group."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     group = "/cache/objects/ort/Unity/unity_0_cxx.cxx"
-    command = f"c++ -DFROM_THE_BUILD=1 -I/cache/tree/ort/onnxruntime -o group.o -c {group}"
+    command = f"{compiler} -DFROM_THE_BUILD=1 -I/cache/tree/ort/onnxruntime -o group.o -c {group}"
     database = json.dumps([{"directory": "/cache/objects/ort", "command": command, "file": group}])
     files = {"compile_commands.json": database, "Unity/unity_0_cxx.cxx": f'#include "/cache/tree/ort/{POOL}"\n'}
     write(tmp_path / "cache/objects/ort", files)
@@ -94,6 +103,13 @@ def test_a_speed_patch_needs_figures_and_docs_must_name_a_new_input(empty: Bench
     assert problems(empty) == {"operator docs": [f"{SCHEMA} adds 'bias', but docs/ContribOperators.md does not"]}
     text = (empty.root / "reports/pr/fast.md").read_text()
     assert all(part in text for part in ("Some CPU", "6.50", "Method:"))
+
+
+def test_a_patch_for_another_processor_needs_no_figures(empty: Bench, ours: Path) -> None:
+    empty.commit("arm", GTEST, f"Tests: {TEST}::test_guard", "Proof: aarch64 suites under qemu")
+    assert empty.run("export") == 0
+    assert empty.run("pr", "arm", "--python", ours) == 0, empty.out + empty.err
+    assert "aarch64 suites under qemu" in (empty.root / "reports/pr/arm.md").read_text()
 
 
 def test_a_folder_or_a_local_patch_makes_no_request(bench: Bench, ours: Path) -> None:

@@ -89,9 +89,7 @@ def check_compiles(change: Change, cache_dir: Path) -> Check:
     databases = sorted(cache_dir.glob("objects/*/compile_commands.json"), key=lambda path: path.stat().st_mtime)
     recipes = [recipe for database in databases for recipe in _recipes(database, cache_dir, tree)]
     if files and not recipes:
-        raise BuildError(
-            f"{cache_dir} has no build to take compiler flags from; build with this machine's compiler first"
-        )
+        raise BuildError(f"{cache_dir} has no build to take a compiler and its flags from; run 'python build.py' first")
     newest = {recipe.file: recipe for recipe in recipes}
     problems, notes = [], []
     with Progress("compiling each file alone") as progress:

@@ -31,7 +31,8 @@ class Request:
 def _check_proof(patch: Patch, evidence: text.Evidence, figures: str | None) -> Check:
     proof = prove.judge(patch, evidence.before, evidence.after, f"on {evidence.before.version}")
     problems = [proof.reason, *proof.problems] if proof.verdict == "not proved" else []
-    if proof.verdict == "passes" and not figures:
+    by_benchmark = any(value.startswith("benchmark") for value in patch.values("Proof"))
+    if proof.verdict == "passes" and by_benchmark and not figures:
         problems.append("the benchmark proves this patch; run 'ortpatch bench' and pass its JSON with --benchmark")
     return Check("proof", proof.reason, problems)
 

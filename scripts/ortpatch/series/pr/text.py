@@ -74,6 +74,6 @@ def compose(
     parts.append("### Motivation and Context")
     parts += [f"Addresses {url}" for url in patch.values("Upstream-Issue")]
     parts += [*_reproducer(root, patch, evidence, gtests), *_results(patch, evidence)]
-    speed = [f"Shown by a {value}" for value in patch.values("Proof")] + ([figures] if figures else [])
+    speed = [f"Shown by the {value}" for value in patch.values("Proof")] + ([figures] if figures else [])
     parts += ["#### Speed", *speed] if speed else []
     return "\n\n".join(filter(None, parts)) + "\n"
