@@ -26,6 +26,8 @@ QUANTIZED = Node(
     (ATTENTION, "narrowing", {"num_heads": 2**32}),
     (ATTENTION, "qkv_hidden_sizes", {"qkv_hidden_sizes": [-2, -2, 16]}),
     (ATTENTION, "qkv_hidden_sizes", {"qkv_hidden_sizes": [2**20] * 3, "constants": ["weights"]}),
+    (ATTENTION, "'present' expects", {"qkv_hidden_sizes": [2, 2, 8], "outputs": (0, 1)}),
+    (ATTENTION, "'present' expects", {"outputs": (0, 1), "qkv_hidden_sizes": [5, 5, 2], "num_heads": 1}),
     (QUANTIZED, "each column", {"scale": ones(2)}),
     (QUANTIZED, "each column", {"zero_point": ones(2, dtype="int8")}),
 )
