@@ -26,7 +26,7 @@ RELEASED = {
         "attributes command compatibility config edit flags instances int8_operators log match patterns plan "
         "plugins rewrite saving scopes tensors validity view"
     ),
-    "ortpatch.series": "diff header patchset",
+    "ortpatch.series": "diff git header patchset",
 }
 NAMES = [f"{package}.{module}" for package, modules in RELEASED.items() for module in modules.split()]
 

@@ -19,6 +19,7 @@ MOVED = {
     "ortpatch.models.inspect": "ortpatch.inspect",
     "ortpatch.models.plugin": "ortpatch.plugin",
     "ortpatch.series.diff": "ortpatch.patches.diff",
+    "ortpatch.series.git": "ortpatch.git",
     "ortpatch.series.header": "ortpatch.patches.header",
     "ortpatch.series.patchset": "ortpatch.patches.patchset",
     # `from ortpatch.build.testing import cpus` looks for the module under the package's new name.

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ortpatch.build import archives, cache, downloads, patching, pins, process
 from ortpatch.build.pins import Pin
-from ortpatch.build.store import Store, environment_without_git, require_git
+from ortpatch.build.store import Store
 from ortpatch.errors import BuildError, InputError
+from ortpatch.git import environment_without_git, require_git
 from ortpatch.progress import say
 
 _GIT_URL = re.compile(r"[a-z][a-z+]*://|[\w.-]+@[\w.-]+:")

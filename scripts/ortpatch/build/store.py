@@ -6,7 +6,6 @@ keeps their times, so ninja stays incremental across clones and selections.
 
 import contextlib
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,9 @@ from pathlib import Path
 from ortpatch.build import cache
 from ortpatch.build.archives import Member
 from ortpatch.errors import BuildError
+from ortpatch.git import environment_without_git as environment_without_git
+from ortpatch.git import require_git as require_git
+from ortpatch.git import run_git, sealed_environment
 
 _NAME, _EMAIL, _DATE = "ortpatch", "ortpatch@ortpatch.invalid", "0 +0000"
 # Inodes, owners and ctimes change when a cache is restored or mounted; only size and mtime say that a file did.
@@ -26,17 +28,6 @@ _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 
 class GitFailed(BuildError):
     pass
-
-
-def require_git() -> None:
-    if not shutil.which("git"):
-        raise BuildError("git is not installed. On Debian and Ubuntu: apt-get install git")
-
-
-def environment_without_git() -> dict[str, str]:
-    """A build may start from a git hook, whose variables point at the user's repository."""
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
-    return {name: value for name, value in os.environ.items() if name not in local}
 
 
 @dataclass(frozen=True)
@@ -59,8 +50,7 @@ class Store:
         return Store(repository)
 
     def _environment(self) -> dict[str, str]:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+        environment = sealed_environment()
         for role in "AUTHOR", "COMMITTER":
             environment |= {f"GIT_{role}_NAME": _NAME, f"GIT_{role}_EMAIL": _EMAIL, f"GIT_{role}_DATE": f"@{_DATE}"}
         paths = {"GIT_DIR": self.repository, "GIT_INDEX_FILE": self.index, "GIT_WORK_TREE": self.work_tree}
@@ -68,9 +58,7 @@ class Store:
 
     def raw(self, *arguments: str, stdin: bytes = b"") -> bytes:
         folder = self.work_tree or self.repository
-        done = subprocess.run(
-            ["git", *arguments], input=stdin, capture_output=True, env=self._environment(), cwd=folder
-        )
+        done = run_git(arguments, self._environment(), stdin=stdin, cwd=folder)
         if done.returncode:
             raise GitFailed(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ortpatch.errors import InputError
+from ortpatch.git import Git
 from ortpatch.patches.patchset import (
     Patch,
     check_requirements,
@@ -15,7 +16,6 @@ from ortpatch.patches.patchset import (
 )
 from ortpatch.series import table
 from ortpatch.series.commits import commit_patches, mail_header, read_commits
-from ortpatch.series.git import Git
 from ortpatch.series.named_tests import missing_tests
 from ortpatch.series.project import Project
 from ortpatch.series.trees import Pinned, scratch_repository

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ortpatch.errors import BuildError, InputError
+from ortpatch.git import Git, complaint, create
 from ortpatch.patches.patchset import Patch
 from ortpatch.progress import say
 from ortpatch.series import sync
 from ortpatch.series.commits import commit_patches
 from ortpatch.series.fit import already_in
-from ortpatch.series.git import Git, complaint, create
 from ortpatch.series.trees import Pinned, import_source
 
 BASE = "base"

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from ortpatch.errors import InputError
+from ortpatch.git import Git, complaint
 from ortpatch.patches.diff import parse_diff
 from ortpatch.patches.header import split_message
 from ortpatch.patches.patchset import Patch, check_name, dependency_of
-from ortpatch.series.git import Git, complaint
 
 _PATCH_TRAILER = re.compile(r"Patch:\s*(.*?)\s*")
 # git am takes such a line for the start of the diff, and would lose the rest of the message.

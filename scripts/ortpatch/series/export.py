@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ortpatch.errors import InputError
 from ortpatch.files import read_text, write_atomically
+from ortpatch.git import Git
 from ortpatch.patches.patchset import (
     Patch,
     check_requirements,
@@ -17,7 +18,6 @@ from ortpatch.patches.patchset import (
 from ortpatch.progress import say
 from ortpatch.series import sync
 from ortpatch.series.commits import read_commits
-from ortpatch.series.git import Git
 
 _FORCE = "Check out into a new --tree and bring your commits over, or pass --force to let this tree win."
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from ortpatch.git import Git, complaint
 from ortpatch.patches.patchset import Patch
 from ortpatch.series.commits import commit_patches
-from ortpatch.series.git import Git, complaint
 from ortpatch.series.trees import Pinned, import_source, scratch_repository
 
 APPLIES, PRESENT, CONFLICTS = "applies", "already in it", "conflicts"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ortpatch.files import write_json
+from ortpatch.git import Git
 from ortpatch.patches.patchset import Patch
 from ortpatch.series.commits import mail_header
-from ortpatch.series.git import Git
 
 _FILE = "ortpatch.json"
 

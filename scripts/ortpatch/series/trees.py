@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ortpatch.build import sources
 from ortpatch.errors import BuildError, InputError
+from ortpatch.git import Git, create
 from ortpatch.progress import say
-from ortpatch.series.git import Git, create
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ortpatch.errors import InputError
+from ortpatch.git import Git
 from ortpatch.patches.patchset import Patch
 from ortpatch.series.commits import author_env, commit_patches, message
-from ortpatch.series.git import Git
 
 
 def make_branch(git: Git, base: str, patches: Sequence[Patch], branch: str) -> str:

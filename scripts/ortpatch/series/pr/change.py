@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ortpatch.series.git import Git
+from ortpatch.git import Git
 
 
 @dataclass(frozen=True)

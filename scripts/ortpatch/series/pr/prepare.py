@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ortpatch.errors import InputError
 from ortpatch.files import write_atomically
+from ortpatch.git import Git
 from ortpatch.patches.patchset import Patch, with_requirements
 from ortpatch.series import prove
 from ortpatch.series.checkout import BASE, checkout
-from ortpatch.series.git import Git
 from ortpatch.series.pr import conventions, text
 from ortpatch.series.pr.branch import make_branch
 from ortpatch.series.pr.change import Change, Check

@@ -1,8 +1,13 @@
-"""Running git so that the user's settings cannot change a patch."""
+"""Running git so that the user's settings cannot change a patch or a source tree.
+
+`Git` is for a repository that the user works in, so it keeps their identity and credentials. `sealed_environment` is
+for one that only we use, and keeps nothing of theirs.
+"""
 
 import os
+import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +45,30 @@ _OPERATIONS = {
 }
 
 
+def require_git() -> None:
+    if not shutil.which("git"):
+        raise BuildError("git is not installed. On Debian and Ubuntu: apt-get install git")
+
+
+def environment_without_git() -> dict[str, str]:
+    """A build may start from a git hook, whose variables point at the user's repository."""
+    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
+    return {name: value for name, value in os.environ.items() if name not in local}
+
+
+def sealed_environment() -> dict[str, str]:
+    """The environment, in which git reads no settings but the repository's own."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    return environment | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+
+
+def run_git(
+    arguments: Sequence[str | Path], env: Mapping[str, str], *, stdin: bytes = b"", cwd: Path | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """In bytes, as text mode would change the line ends of a patch."""
+    return subprocess.run(["git", *map(str, arguments)], input=stdin, capture_output=True, env=env, cwd=cwd)
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -47,11 +76,11 @@ class Git:
     def attempt(
         self, *arguments: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
-        command = ["git", "-C", self.folder, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
+        settings = (word for setting in _SETTINGS for word in ("-c", setting))
         environment = {key: value for key, value in os.environ.items() if key not in _INHERITED}
         environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
         try:
-            return subprocess.run(list(map(str, command)), input=stdin, capture_output=True, env=environment)
+            return run_git(["-C", self.folder, *settings, *arguments], environment, stdin=stdin)
         except FileNotFoundError:
             raise BuildError("git is not installed") from None
 
