@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ortpatch.build import cache, process
 from ortpatch.build.options import host_architecture
+from ortpatch.environments import Environment, pip_command
 from ortpatch.errors import BuildError
 from ortpatch.progress import say
 
@@ -15,7 +16,7 @@ _INSTALL = ["install", "--quiet", "--no-warn-conflicts", "--no-warn-script-locat
 
 def _run_pip(python: str | Path, arguments: process.Command) -> None:
     environment = {**process.plain_python_environment(), "PIP_REQUIRE_VIRTUALENV": "0"}
-    process.output([python, "-I", "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments], environment)
+    process.output(pip_command(python, arguments), environment)
 
 
 def venv(cache_dir: Path, name: str, requirements: Sequence[str], python: str | Path = sys.executable) -> Path:
@@ -23,18 +24,18 @@ def venv(cache_dir: Path, name: str, requirements: Sequence[str], python: str | 
     identity = process.output([python, "-I", "-c", "import sys; print(sys.version, sys.base_prefix)"])
     # An environment holds its own path and its interpreter's, and both differ in a container.
     folder = cache_dir / "tools" / f"{name}-{cache.digest(identity, cache_dir, requirements)}"
-    executable, ready = folder / "bin" / "python", folder / "ready"
+    environment = Environment(folder)
     with cache.locked(cache_dir / "locks" / folder.name):
-        if not (ready.exists() and executable.exists()):
+        if not environment.holds():
             say(f"setting up the {name} environment")
             try:
-                process.output([python, "-I", "-m", "venv", "--clear", folder])
+                process.output(environment.create_command(python, "-I"))
             except BuildError as error:
                 raise BuildError(f"{error}\nOn Debian and Ubuntu: apt-get install python3-venv") from None
             if requirements:
-                _run_pip(executable, [*_INSTALL, *requirements])
-            ready.touch()
-    return executable
+                _run_pip(environment.python, [*_INSTALL, *requirements])
+            environment.mark()
+    return environment.python
 
 
 def own_pip(cache_dir: Path, arguments: process.Command) -> None:

@@ -14,8 +14,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ortpatch.environments import Environment, pip_command
 from ortpatch.errors import BuildError, InputError
-from ortpatch.files import default_cache_dir, project_root, write_atomically
+from ortpatch.files import default_cache_dir, project_root
 from ortpatch.locks import locked
 from ortpatch.progress import say
 
@@ -36,16 +37,15 @@ def stock(
             requirements.append("numpy<2")
     else:
         raise InputError(f"{release!r} is not a release: write it as 1.21.0, or {LATEST}")
-    with _locked(f"stock-{release}", python, extras, cache_dir) as folder:
-        ready = folder / "ready"
-        if not _holds(folder, release):
-            _create(folder, python, [*requirements, *extras], release)
-        elif release == LATEST and time.time() - ready.stat().st_mtime > _LATEST_MAX_AGE:
-            ready.unlink()  # An upgrade that is cut short must not pass for a whole environment.
+    with _locked(f"stock-{release}", python, extras, cache_dir) as environment:
+        if not environment.holds(release):
+            _create(environment, python, [*requirements, *extras], release)
+        elif release == LATEST and time.time() - environment.ready.stat().st_mtime > _LATEST_MAX_AGE:
+            environment.ready.unlink()  # An upgrade that is cut short must not pass for a whole environment.
             with contextlib.suppress(BuildError):  # Offline, the one we have will do.
-                _install(folder, ["--upgrade", "--retries=0", *requirements])
-            write_atomically(ready, release)
-        return _python(folder)
+                _install(environment, ["--upgrade", "--retries=0", *requirements])
+            environment.mark(release)
+        return environment.python
 
 
 def find_wheel(dist: Path | None = None, architecture: str | None = None) -> Path:
@@ -75,46 +75,36 @@ def ours(
         digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
     except OSError as error:
         raise InputError(f"cannot read {wheel}: {error.strerror}") from None
-    with _locked("wheel", python, [*extras, str(wheel)], cache_dir) as folder:
-        if not _holds(folder):
-            _create(folder, python, [str(wheel), *extras], digest)
-        elif not _holds(folder, digest):
-            write_atomically(folder / "ready", "")  # Its dependencies are still good, if we are offline.
-            _install(folder, ["--force-reinstall", "--no-deps", str(wheel)])
-            write_atomically(folder / "ready", digest)
-        return _python(folder)
+    with _locked("wheel", python, [*extras, str(wheel)], cache_dir) as environment:
+        if not environment.holds():
+            _create(environment, python, [str(wheel), *extras], digest)
+        elif not environment.holds(digest):
+            environment.mark("")  # Its dependencies are still good, if we are offline.
+            _install(environment, ["--force-reinstall", "--no-deps", str(wheel)])
+            environment.mark(digest)
+        return environment.python
 
 
 @contextlib.contextmanager
-def _locked(name: str, python: str | Path, keys: Sequence[str], cache_dir: Path | None) -> Iterator[Path]:
+def _locked(name: str, python: str | Path, keys: Sequence[str], cache_dir: Path | None) -> Iterator[Environment]:
     if not (executable := shutil.which(python)):
         raise InputError(f"no interpreter at {python}")
     key = hashlib.sha256(repr([str(Path(executable).resolve()), *sorted(keys)]).encode()).hexdigest()[:12]
     root = (cache_dir or default_cache_dir()).absolute() / "peers"
     with locked(root / f"{name}-{key}.lock", "command"):
-        yield root / f"{name}-{key}"
+        yield Environment(root / f"{name}-{key}")
 
 
-def _python(environment: Path) -> Path:
-    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+def _create(environment: Environment, python: str | Path, requirements: Sequence[str], content: str) -> None:
+    say(f"installing {Path(requirements[0]).name} in {environment.folder}")
+    _call(environment.create_command(python), "cannot make a virtual environment")
+    _install(environment, requirements)
+    environment.mark(content)
 
 
-def _holds(folder: Path, content: str | None = None) -> bool:
-    ready = folder / "ready"
-    return ready.is_file() and _python(folder).exists() and content in (None, ready.read_text())
-
-
-def _create(folder: Path, python: str | Path, requirements: Sequence[str], content: str) -> None:
-    say(f"installing {Path(requirements[0]).name} in {folder}")
-    _call([str(python), "-m", "venv", "--clear", str(folder)], "cannot make a virtual environment")
-    _install(folder, requirements)
-    write_atomically(folder / "ready", content)
-
-
-def _install(folder: Path, arguments: Sequence[str]) -> None:
-    # -I: a package that PYTHONPATH happens to offer must not count as installed.
-    pip = [str(_python(folder)), "-I", "-m", "pip", "--disable-pip-version-check", "--no-input"]
-    _call([*pip, "install", "--prefer-binary", *arguments], f"cannot install {' '.join(arguments)}")
+def _install(environment: Environment, arguments: Sequence[str]) -> None:
+    command = pip_command(environment.python, ["install", "--prefer-binary", *arguments])
+    _call(command, f"cannot install {' '.join(arguments)}")
 
 
 def _call(command: Sequence[str], complaint: str) -> None:
