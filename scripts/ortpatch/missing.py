@@ -19,6 +19,7 @@ from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.surface import Kernel, Schema, Surface
+from ortpatch.tables import markdown_head, markdown_line
 
 RELEASE = "1.32.0"
 PAGE = project_root() / "docs/missing.md"
@@ -110,10 +111,10 @@ def _paragraph(text: str) -> str:
 
 def render(stock: Surface, ours: Surface) -> str:
     rows = [
-        f"| `{lack.operator}` | {', '.join(map(str, revisions))} | {lack.what} | {_code(lack.names)} |"
+        markdown_line([f"`{lack.operator}`", ", ".join(map(str, revisions)), lack.what, _code(lack.names)])
         for lack, revisions in lacking_operators(stock, ours).items()
     ]
-    names = [f"| {title} | {_code(found)} |" for title, found in lacking_names(stock, ours).items()]
+    names = [markdown_line([title, _code(found)]) for title, found in lacking_names(stock, ours).items()]
     parts = [
         f"# What stock {RELEASE} has and this wheel lacks",
         _paragraph(
@@ -127,13 +128,13 @@ def render(stock: Surface, ours: Surface) -> str:
             "here by its function body or, in float16 and bfloat16, through a float kernel. A schema does not show "
             "which values of an attribute a kernel takes; a kernel refuses the others by name."
         ),
-        "\n".join(["| operator | revisions | lacks | names |", "|---|---|---|---|", *rows]),
+        "\n".join([markdown_head(["operator", "revisions", "lacks", "names"]), *rows]),
         "## Python",
         _paragraph(
             "These are names in the package `onnxruntime`. A class or a package stands for its members, and `f(x=)` "
             "for a keyword. [The Python interface](python.md) describes what this wheel adds to 1.21.0."
         ),
-        "\n".join(["| subject | names |", "|---|---|", *names]),
+        "\n".join([markdown_head(["subject", "names"]), *names]),
     ]
     return "\n\n".join(parts) + "\n"
 

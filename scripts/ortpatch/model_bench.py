@@ -26,6 +26,7 @@ from ortpatch.runtime.compare import Tolerance, compare, differences
 from ortpatch.runtime.given import read_inputs
 from ortpatch.runtime.inputs import seeded_inputs
 from ortpatch.runtime.runner import Options, Runner, Session, Values
+from ortpatch.tables import markdown_head, markdown_line
 
 _TURN_SECONDS, _ROUNDS = 0.05, 15
 
@@ -79,7 +80,7 @@ def _uint8(folder: Path, path: Path, inputs: Sequence[str], python: str | Path, 
             say(f"leaving out the run without saturation: {failure}")
             rows.popitem()
     yield _setting(python, threads)
-    yield "| model | ms | speed-up | cosine |\n|---|--:|--:|--:|"
+    yield markdown_head(["model", "ms", "speed-up", "cosine"], text_columns=1)
     with contextlib.ExitStack() as stack:
         runners = [stack.enter_context(Runner(python)) for _ in rows]
         with runners[0].load(path, Options("none")) as session:
@@ -88,12 +89,12 @@ def _uint8(folder: Path, path: Path, inputs: Sequence[str], python: str | Path, 
         times = _in_turns(runners, sessions, feeds)
         for name, session, seconds in zip(rows, sessions, times, strict=True):
             cosine = min(each.cosine for each in compare(expected, session.run(feeds)) if each.cosine is not None)
-            yield f"| {name} | {seconds * 1e3:.3g} | {times[0] / seconds:.2f} | {cosine:.6f} |"
+            yield markdown_line([name, f"{seconds * 1e3:.3g}", f"{times[0] / seconds:.2f}", f"{cosine:.6f}"])
 
 
 def _library(folder: Path, library: Path, python: str | Path, threads: int) -> Iterator[str]:
     yield _setting(python, threads)
-    yield "| model | as it is, ms | replaced, ms | speed-up |\n|---|--:|--:|--:|"
+    yield markdown_head(["model", "as it is, ms", "replaced, ms", "speed-up"], text_columns=1)
     paths = folder / "model.onnx", folder / "replaced.onnx"
     for name, build in _models():
         onnx.save(model := build(), paths[0])
@@ -105,7 +106,7 @@ def _library(folder: Path, library: Path, python: str | Path, threads: int) -> I
             if found := differences(sessions[0].run(feeds), sessions[1].run(feeds), Tolerance(scaled=True)):
                 raise BuildError(f"{name}: the replaced model gives another result: {found[0]}")
             before, after = _in_turns((first, second), sessions, feeds)
-        yield f"| {name} | {before * 1e3:.3g} | {after * 1e3:.3g} | {before / after:.2f} |"
+        yield markdown_line([name, f"{before * 1e3:.3g}", f"{after * 1e3:.3g}", f"{before / after:.2f}"])
 
 
 def _chain(path: Path, count: int, first: str) -> None:
@@ -124,16 +125,16 @@ def _scaling(folder: Path) -> Iterator[str]:
     for words in ("plugin", "match"), ("inspect",):
         _cpu_seconds(*words, model)  # For their imports.
     yield f"CPU seconds, after {time.process_time():.1f} to start Python and import; {machine.describe()}.\n"
-    yield "| matches | `match` | `replace` |\n|--:|--:|--:|"
+    yield markdown_head(["matches", "`match`", "`replace`"], text_columns=0)
     for count in 1000, 10_000:
         _chain(model, count, "Sigmoid")
         matching = timed("plugin", "match", model, "--include", "silu")
-        yield f"| {count:,} | {matching} | {timed('plugin', 'replace', model)} |"
+        yield markdown_line([f"{count:,}", matching, timed("plugin", "replace", model)])
     _chain(model, 5000, "Exp")  # Every node is a segment of its own.
-    yield "\n| `inspect`, 10,000 nodes | CPU seconds |\n|---|--:|"
+    yield "\n" + markdown_head(["`inspect`, 10,000 nodes", "CPU seconds"], text_columns=1)
     for given in (), ("--target", "rknn-2.3.2"), ("--target", "rknn-2.3.2", "--html", "page.html"):
         flags = [folder / word if word.endswith(".html") else word for word in given]
-        yield f"| {' '.join(given) or 'no flags'} | {timed('inspect', model, *flags)} |"
+        yield markdown_line([" ".join(given) or "no flags", timed("inspect", model, *flags)])
 
 
 @signals_as_interrupt()

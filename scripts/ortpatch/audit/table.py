@@ -1,18 +1,14 @@
 """The faults of several wheels side by side, as a Markdown page."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ortpatch.audit.judge import Status
 from ortpatch.audit.wheel import WheelReport
+from ortpatch.tables import markdown_table
 
 _MARKS = {Status.OK: "ok", Status.NOT_APPLICABLE: "n/a"}
 _LEFT = Path(__file__).with_name("left.md")  # the end of the page, which no case shows
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
 def _totals(reports: Sequence[WheelReport]) -> Iterator[Sequence[object]]:
@@ -37,11 +33,11 @@ def render(reports: Sequence[WheelReport]) -> str:
         "# Faults",
         f"What the {len(reports[0].rows)} cases of the catalog show on each release of ONNX Runtime, on {machines}.\n"
         "`ortpatch audit --table` writes this page; [audit.md](audit.md) explains the verdicts.",
-        _table(["verdict", *versions], _totals(reports)),
+        markdown_table(["verdict", *versions], _totals(reports), escape="|"),
         "## Cases",
         "Those that fail on at least one of these wheels. Each is a file in `scripts/ortpatch/catalog/cases/`,\n"
         "which begins by saying what goes wrong.",
-        _table(["pass", "case", *versions, "patch"], _faults(reports)),
+        markdown_table(["pass", "case", *versions, "patch"], _faults(reports), escape="|"),
         _LEFT.read_text(encoding="utf-8").rstrip(),
     ]
     return "\n\n".join(parts)

@@ -28,6 +28,7 @@ from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.compare import Tolerance, differences
 from ortpatch.runtime.runner import Options, Runner, Values
+from ortpatch.tables import markdown_head, markdown_line
 
 _ARCHITECTURE, _PYTHON = "aarch64", "3.11"
 _CPUS = ("cortex-a72", "cortex-a76")
@@ -84,7 +85,8 @@ def _print_table(arguments: argparse.Namespace) -> bool:
     chosen, agree = workloads.select(arguments.workloads), True
     wheel = arguments.wheel or peers.find_wheel(architecture=_ARCHITECTURE)
     with _environments(wheel, arguments.qemu) as (emulator, folders, plugin), ThreadPoolExecutor() as pool:
-        print("| millions of instructions | processor | newest | ours | ours / newest |\n|---|---|--:|--:|--:|")
+        header = ["millions of instructions", "processor", "newest", "ours", "ours / newest"]
+        print(markdown_head(header, text_columns=2))
         for workload in chosen:
             job = workload.build()
             for cpu in arguments.cpu or _CPUS:
@@ -93,8 +95,8 @@ def _print_table(arguments: argparse.Namespace) -> bool:
                     for folder in folders.values()
                 ]
                 newest, ours = pool.map(_count, pythons, [job, job])
-                counts = f"{newest.total:,.0f} | {ours.total:,.0f} | {ours.total / newest.total:.2f}"
-                print(f"| {workload.name} | {cpu} | {counts} |", flush=True)
+                counts = f"{newest.total:,.0f}", f"{ours.total:,.0f}", f"{ours.total / newest.total:.2f}"
+                print(markdown_line([workload.name, cpu, *counts]), flush=True)
                 say(f"  newest: {newest}\n  ours: {ours}")
                 for difference in differences(newest.outputs, ours.outputs, _SUMS_IN_FLOAT16):
                     say(f"  the outputs differ: {difference}")

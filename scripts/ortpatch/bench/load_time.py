@@ -14,6 +14,7 @@ from ortpatch.interrupts import signals_as_interrupt
 from ortpatch.progress import say
 from ortpatch.runtime import peers
 from ortpatch.runtime.runner import Failure, Runner
+from ortpatch.tables import markdown_head, markdown_line
 
 LIMIT = 15
 
@@ -40,10 +41,10 @@ def main() -> int:
     sizes, worst = (arguments.nodes, 10 * arguments.nodes), 0.0
     try:
         with Runner(arguments.python or peers.ours(), timeout=900) as runner:
-            print(f"| kind | {sizes[0]:,} nodes | {sizes[1]:,} nodes | ratio |", "|---|---|---|---|", sep="\n")
+            print(markdown_head(["kind", *(f"{nodes:,} nodes" for nodes in sizes), "ratio"]))
             for kind in arguments.kind or KINDS:
                 small, large = (_seconds(runner, kind, nodes, arguments.repeats) for nodes in sizes)
-                print(f"| {kind} | {small:.2f} s | {large:.2f} s | {large / small:.1f} |", flush=True)
+                print(markdown_line([kind, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}"]), flush=True)
                 worst = max(worst, large / small)
     except OrtpatchError as error:
         say(f"error: {error}")

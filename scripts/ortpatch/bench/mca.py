@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from ortpatch.build import process
 from ortpatch.errors import BuildError
 from ortpatch.files import default_cache_dir
+from ortpatch.tables import markdown_table
 
 _COMPILER = "aarch64-linux-gnu-g++"
 _MCA = "llvm-mca-19"
@@ -105,9 +106,8 @@ def table(tree: Path) -> str:
     stock = [sum(column) for column in zip(*rows.values(), strict=True)]
     rows |= {"stock, in all": stock, "our QuickGelu": ours}
     rows["ours / stock"] = [a / b for a, b in zip(ours, stock, strict=True)]
-    lines = [["cycles per element", *_CORES], ["---"] * (len(_CORES) + 1)]
-    lines += [[name, *(f"{value:.2f}" for value in values)] for name, values in rows.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    lines = [[name, *(f"{value:.2f}" for value in values)] for name, values in rows.items()]
+    return markdown_table(["cycles per element", *_CORES], lines)
 
 
 if __name__ == "__main__":

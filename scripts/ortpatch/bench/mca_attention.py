@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from ortpatch.build import process
 from ortpatch.errors import BuildError
 from ortpatch.files import default_cache_dir
+from ortpatch.tables import markdown_table
 
 _COMPILER = "aarch64-linux-gnu-g++"
 _MCA = "llvm-mca-19"
@@ -100,13 +101,13 @@ def table(tree: Path) -> str:
             raise BuildError(f"{program} is not installed")
     if not (tree / _MLAS / "lib" / _KERNEL).is_file():
         raise BuildError(f"{tree} does not hold the patched sources; run a build first")
-    lines = [["cycles per score, stock / ours", *_CORES], ["---"] * (len(_CORES) + 1)]
+    lines = []
     with TemporaryDirectory(prefix="ortpatch-") as folder:
         for name, sides in _WORK.items():
             cycles = ([_cycles_per_score(loop, tree, Path(folder)) for loop in side] for side in sides)
             stock, ours = (map(sum, zip(*side, strict=True)) for side in cycles)
             lines.append([name, *(f"{a:.1f} / {b:.1f}" for a, b in zip(stock, ours, strict=True))])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(["cycles per score, stock / ours", *_CORES], lines)
 
 
 if __name__ == "__main__":

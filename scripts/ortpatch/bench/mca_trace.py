@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from ortpatch.build import process
 from ortpatch.errors import BuildError
 from ortpatch.files import default_cache_dir
+from ortpatch.tables import markdown_line
 
 _MCA = "llvm-mca-19"
 _OBJDUMP = "llvm-objdump-19"
@@ -117,7 +118,7 @@ def table(program: Program, cache: Path) -> Iterator[list[str]]:
 def print_table(program: Program) -> None:
     try:
         for line in table(program, default_cache_dir()):
-            print(f"| {' | '.join(line)} |", flush=True)
+            print(markdown_line(line), flush=True)
     except BuildError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(3)

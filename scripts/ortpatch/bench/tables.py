@@ -1,21 +1,11 @@
 """A report as tables. They are Markdown, padded so that they read well on a terminal too."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ortpatch.bench.report import OURS, Report, Row, threads_label
 from ortpatch.bench.targets import judge
-
-
-def _table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int = 1) -> str:
-    widths = [max(4, *map(len, column)) for column in zip(header, *body, strict=True)]
-    rule = ["-" * (width - 1) + ("-" if index < text_columns else ":") for index, width in enumerate(widths)]
-
-    def line(cells: Sequence[str]) -> str:
-        padded = (f"{cell:{'<' if i < text_columns else '>'}{widths[i]}}" for i, cell in enumerate(cells))
-        return f"| {' | '.join(padded)} |"
-
-    return "\n".join(map(line, [header, rule, *body]))
+from ortpatch.tables import padded_markdown_table
 
 
 def _duration(seconds: float) -> str:
@@ -40,7 +30,7 @@ def _results(report: Report, threads: int, speed: bool) -> str:
     rows = [row for row in report.rows if row.threads == threads]
     rivals = report.rivals()
     body = [[row.workload, *(_cell(row, peer, speed) for peer in (OURS, *rivals))] for row in rows]
-    return _table(["workload", OURS, *map(report.label, rivals)], body)
+    return padded_markdown_table(["workload", OURS, *map(report.label, rivals)], body)
 
 
 def _shares(report: Report) -> Iterator[list[str]]:
@@ -105,9 +95,12 @@ def render(report: Report) -> str:
         parts += [f"### Peak memory and load time, {threads_label(threads)}", _results(report, threads, speed=False)]
     if shares := list(_shares(report)):
         header = ["workload", "threads", OURS, "tokens a second", "the limit", "share"]
-        parts += ["### Share of the machine's limit", "\n".join(_rates(report)), _table(header, shares)]
+        parts += ["### Share of the machine's limit", "\n".join(_rates(report)), padded_markdown_table(header, shares)]
     if targets := _targets(report):
-        parts += ["### Targets", _table(["workloads", "target", "result", "worst case", "ratio"], targets, 4)]
+        parts += [
+            "### Targets",
+            padded_markdown_table(["workloads", "target", "result", "worst case", "ratio"], targets, 4),
+        ]
     if notes := list(_notes(report)):
         parts += ["### Notes", "\n".join(notes)]
     return "\n\n".join(parts) + "\n"

@@ -6,6 +6,7 @@ from ortpatch.inspect import report
 from ortpatch.inspect.fit import Fit
 from ortpatch.inspect.report import Report
 from ortpatch.models.output import counted, printable
+from ortpatch.tables import plain_lines
 
 _ROWS = 20
 _WIDEST = 40  # One long name must not push every row's columns apart.
@@ -13,9 +14,8 @@ _WIDEST = 40  # One long name must not push every row's columns apart.
 
 def _table(rows: Sequence[Sequence[str]], total: int = 0) -> Iterator[str]:
     shown = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST) for column in zip(*shown, strict=True)]
-    for row in shown:
-        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+    for line in plain_lines(shown, _WIDEST):
+        yield f"  {line}"
     if len(rows) < total:
         yield f"  and {total - len(rows):,} more; --json and --html have all"
 

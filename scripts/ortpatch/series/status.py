@@ -7,6 +7,7 @@ from ortpatch.patches.patchset import Patch
 from ortpatch.series.against import Finding
 from ortpatch.series.fit import Fit
 from ortpatch.series.table import size
+from ortpatch.tables import plain_lines
 
 
 def as_json(
@@ -51,8 +52,7 @@ def as_text(patches: Sequence[Patch], findings: Mapping[str, Finding], fits: Map
             row.append("not for ORT")
         rows.append([*row, patch.subject])
         details.append(notes)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = []
-    for row, notes in zip(rows, details, strict=True):
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip(), *(f"    {note}" for note in notes)]
+    for line, notes in zip(plain_lines(rows), details, strict=True):
+        lines += [line, *(f"    {note}" for note in notes)]
     return "\n".join(lines)

@@ -9,6 +9,7 @@ from ortpatch.files import read_text, write_atomically, write_json
 from ortpatch.patches.patchset import Patch, load_series
 from ortpatch.series.against import UNKNOWN, Finding
 from ortpatch.series.project import Project
+from ortpatch.tables import markdown_line
 
 PAGE = "docs/patch-table.md"
 _FINDINGS = "upstream.json"
@@ -52,7 +53,7 @@ def store_findings(project: Project, series: Sequence[Patch], new: Mapping[str, 
 
 
 def markdown_row(cells: Sequence[str]) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|").replace("<", "&lt;") for cell in cells) + " |"
+    return markdown_line(cells, escape="|<")
 
 
 def page(project: Project, series: Sequence[Patch]) -> str:

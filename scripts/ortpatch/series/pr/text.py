@@ -8,8 +8,8 @@ from pathlib import Path
 from ortpatch.patches.patchset import Patch
 from ortpatch.series.against import FIXED, NEEDED, PARTLY_FIXED, compare
 from ortpatch.series.named_tests import CASE_TESTS, source_of
-from ortpatch.series.table import markdown_row
 from ortpatch.series.trial import Trial
+from ortpatch.tables import markdown_table
 
 _VERDICTS = {
     NEEDED: "still has the fault",
@@ -56,7 +56,7 @@ def _results(patch: Patch, evidence: Evidence) -> Iterator[str]:
     heads = ["Test", f"Before ({evidence.before.version})", "After", f"Newest release ({evidence.newest.version})"]
     rows = [[f"`{test.rpartition('/')[2]}`", *(_tally(trial, test) for trial in trials)] for test in patch.tests]
     yield "#### Results"
-    yield "\n".join(map(markdown_row, [heads, ["---"] * len(heads), *rows]))
+    yield markdown_table(heads, rows, escape="|<")
     yield f'"After" is {evidence.after.version}, which has this change among other patches.'
     finding = compare(patch, evidence.before, evidence.newest)
     verdict = _VERDICTS.get(finding.verdict, "could not be judged by these tests")
