@@ -1,7 +1,6 @@
 """Reading a user's model. Every command reads it here, so that a bad file gets the same message from each."""
 
 import graphlib
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -72,33 +71,15 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise InputError(f"{path} {_diagnosis(data)}") from None
 
 
-def _varint(stream: io.BytesIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = stream.read(1)
-        value |= (byte[0] & 0x7F) << shift if byte else 0
-        if not byte or byte[0] < 0x80:
-            break
-    return value
-
-
 def _diagnosis(data: bytes) -> str:
-    """Protobuf has one error for everything. The outermost fields tell a cut file from a foreign one."""
+    """Protobuf has one error for everything. The first bytes tell a broken model from a foreign file."""
     for signature, kind in _SIGNATURES.items():
         if data.startswith(signature):
             return f"is not an ONNX model: it looks like {kind}"
     if data[4:8] in (b"ORTM", b"TFL3"):
         return f"is not an ONNX model: it is in {'ORT' if data[4:8] == b'ORTM' else 'TensorFlow Lite'} format"
-    stream = io.BytesIO(data)
-    while data[0] == 0x08 and stream.tell() < len(data):  # A model starts with its IR version.
-        tag, number = _varint(stream), _varint(stream)
-        if tag & 7 not in (0, 2) or not tag:
-            break
-        end = stream.tell() + (number if tag & 7 else 0)
-        if end > len(data):
-            return f"is cut short: it has {len(data)} bytes, and needs at least {end}"
-        if stream.seek(end) == len(data):
-            return f"is damaged or cut short, or its subgraphs are nested more than {MAX_DEPTH} deep"
+    if data.startswith(b"\x08"):  # A model starts with its IR version.
+        return f"is cut short or damaged, or its subgraphs are nested more than {MAX_DEPTH} deep"
     return "is not an ONNX model"
 
 
