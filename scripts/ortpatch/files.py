@@ -21,6 +21,14 @@ _NOT_FILES = {
 }
 
 
+def read_bytes(path: Path) -> bytes:
+    """For JSON and YAML, whose libraries know the encodings that their formats allow."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
 def read_text(path: Path) -> str:
     """The file's text with LF line ends, whether it was saved as UTF-8 or UTF-16, with or without a BOM."""
     try:

@@ -12,7 +12,7 @@ import numpy as np
 from ortpatch.bench.limits import Work
 from ortpatch.bench.machine import Machine
 from ortpatch.errors import InputError
-from ortpatch.files import read_text
+from ortpatch.files import read_bytes
 
 FORMAT = 1
 OURS, STOCK, NEWEST, PYTORCH, OPENVINO, NCNN = "ours", "stock", "newest", "pytorch", "openvino", "ncnn"
@@ -118,7 +118,7 @@ def _row(data: dict[str, Any]) -> Row:
 
 def load(path: Path) -> Report:
     try:
-        data = json.loads(read_text(path))
+        data = json.loads(read_bytes(path))
         if data["format"] != FORMAT:
             raise InputError(f"{path} has format {data['format']}; this ortpatch reads format {FORMAT}")
         machine = Machine(**data["machine"])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ortpatch.errors import InputError
-from ortpatch.files import read_text
+from ortpatch.files import read_bytes
 from ortpatch.progress import say
 
 
@@ -35,9 +35,11 @@ def read(path: Path) -> Any:
         say(f"note: {path} holds {len(found)} iterations; using the first, {found[0].name}")
     path = found[0]
     try:
-        return json.loads(read_text(path), object_hook=_decoded)
+        return json.loads(read_bytes(path), object_hook=_decoded)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deep") from None
     except (ValueError, KeyError, TypeError, EOFError, MemoryError) as error:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from ortpatch.errors import InputError
-from ortpatch.files import read_text
+from ortpatch.files import read_bytes
 from ortpatch.models.output import printable
 
 Scalar = bool | int | float | str
@@ -119,10 +119,10 @@ class Item:
             raise self.error(f"this ortpatch reads format {known}, not {self.integer()}")
 
 
-def _check_events(text: str, path: Path) -> None:
+def _check_events(data: bytes, path: Path) -> None:
     """Before anything recurses."""
     depth = 0
-    for event in yaml.parse(text, _LOADER):
+    for event in yaml.parse(data, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise Item(event, path).error(f"nested more than {MAX_DEPTH} deep")
@@ -135,17 +135,17 @@ def read_documents(path: Path) -> list[Item]:
     """The file's documents, but for empty ones."""
     if path.exists() and (not path.is_file() or path.stat().st_size > MAX_BYTES):
         raise InputError(f"{path} is not a file of at most {MAX_BYTES >> 20} MiB")
-    text = read_text(path)
+    data = read_bytes(path)
     try:
-        if bad := yaml.reader.Reader.NON_PRINTABLE.search(text):
-            line = text.count("\n", 0, bad.start()) + 1
-            raise InputError(f"{path}:{line}: not YAML: it has the character {bad[0]!r}")
-        _check_events(text, path)
-        documents = [Item(node, path) for node in yaml.compose_all(text, _LOADER)]
+        _check_events(data, path)
+        documents = [Item(node, path) for node in yaml.compose_all(data, _LOADER)]
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise InputError(f"{path}:{line}: not YAML: {error.reason}; save the file as plain UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
-        lines = text.rstrip("\n").split("\n")
+        lines = data.rstrip(b"\r\n").splitlines() or [b""]
         line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
         start = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        tabs = "; indent with spaces, not tabs" if re.match(r" *\t", lines[line - 1]) else ""
+        tabs = "; indent with spaces, not tabs" if re.match(rb" *\t", lines[line - 1]) else ""
         raise InputError(f"{path}:{line}: not YAML: {error.problem}{start}{tabs}") from None
     return [document for document in documents if not document.is_null]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from ortpatch.errors import InputError
-from ortpatch.files import read_text, write_atomically, write_json
+from ortpatch.files import read_bytes, read_text, write_atomically, write_json
 from ortpatch.patches.patchset import Patch, load_series
 from ortpatch.series.against import UNKNOWN, Finding
 from ortpatch.series.project import Project
@@ -37,7 +37,7 @@ def stored_findings(project: Project, series: Sequence[Patch]) -> dict[str, Find
     if not path.exists():
         return {}
     try:
-        stored = json.loads(read_text(path))
+        stored = json.loads(read_bytes(path))
         if stored["format"] != 1:
             raise InputError(f"{path} has format {stored['format']}, and this ortpatch reads format 1")
         findings = {name: Finding(**fields) for name, fields in stored["patches"].items()}
