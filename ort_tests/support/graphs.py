@@ -1,7 +1,6 @@
 """Writing small models, and looking at what is in a graph."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import onnx.parser
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ortpatch.catalog.opsets import ir_version
+from ortpatch.models.graphs import all_nodes
+from ortpatch.models.graphs import attribute as attribute
 
 Array = NDArray[Any]
 
@@ -38,22 +39,10 @@ def random(shape: ArrayLike, dtype: DTypeLike = np.float32, scale: float = 1.0, 
     return np.asarray(generator.standard_normal(size) * scale, kind)
 
 
-def _walk(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for candidate in node.attribute:
-            if candidate.HasField("g"):
-                yield from _walk(candidate.g)
-
-
 def nodes(model: onnx.ModelProto, *op_types: str) -> list[onnx.NodeProto]:
     """The nodes of these types, or all nodes; those of subgraphs too."""
-    return [node for node in _walk(model.graph) if not op_types or node.op_type in op_types]
+    return [node for node in all_nodes(model.graph) if not op_types or node.op_type in op_types]
 
 
 def op_counts(model: onnx.ModelProto) -> Counter[str]:
     return Counter(node.op_type for node in nodes(model))
-
-
-def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
-    return next((onnx.helper.get_attribute_value(a) for a in node.attribute if a.name == name), default)
