@@ -14,10 +14,10 @@ import onnx.parser
 from ortpatch.catalog.cases import KERNEL, Case
 from ortpatch.models.graphs import all_nodes
 from ortpatch.runtime import history
-from ortpatch.runtime.compare import Tolerance, differences
+from ortpatch.runtime.compare import AUDIT_TOLERANCES, Tolerance, differences
 from ortpatch.runtime.runner import Failure, Model, Options, Result, Runner, Values
 
-TOLERANCES = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
+TOLERANCES = AUDIT_TOLERANCES
 _NAMED = 10  # Of the models that ran before a crash.
 
 

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from ortpatch.audit.graphs import producers, small_value
 from ortpatch.audit.judge import TOLERANCES
 from ortpatch.models.graphs import all_nodes, all_tensors, attribute
+from ortpatch.runtime import compare
 from ortpatch.runtime.child import narrow
 from ortpatch.runtime.compare import Comparison, Tolerance, differences
 
 _PRECISIONS: dict[int, float] = {
-    onnx.TensorProto.BFLOAT16: 8 * TOLERANCES["float16"],
-    onnx.TensorProto.FLOAT16: TOLERANCES["float16"],
+    onnx.TensorProto.BFLOAT16: compare.TOLERANCES["bfloat16"],
+    onnx.TensorProto.FLOAT16: compare.TOLERANCES["float16"],
 }
 _SMALLEST_TYPICAL = 1e-2  # Where everything cancels, the result says nothing of the size of the terms.
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm")

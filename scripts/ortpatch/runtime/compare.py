@@ -21,6 +21,8 @@ TOLERANCES = {
     "complex64": 1e-4,
     "complex128": 1e-7,
 }
+# The audit asks more of float64: a rewrite that passes a constant through float32 errs by less than 1e-7.
+AUDIT_TOLERANCES = {name: TOLERANCES[name] for name in ("float16", "float32")} | {"float64": 1e-9}
 
 
 @dataclass(frozen=True)
