@@ -40,9 +40,9 @@ class Options:
     libraries: Sequence[Path] = ()  # Custom operators.
     save_optimized: Path | None = None
     profile: bool = False
+    log_severity: int = 3  # 0 verbose, 1 info, 2 warning, 3 error, 4 fatal.
     arena: bool = True  # Without it, each tensor is a block of its own, and the allocator can see an overrun.
     directory: Path | None = None  # The current one during the load, where a model given as bytes has its data.
-    log_severity: int = 3  # 0 verbose, 1 info, 2 warning, 3 error, 4 fatal.
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Result:
 class Session:
     """A loaded model. Its methods raise Failure; after a crash or a hang, load the model again."""
 
-    def __init__(self, child: Child, key: int, limit: float, load_seconds: float, load: Load) -> None:
+    def __init__(self, child: Child, key: int, limit: float, load_seconds: float, load: Load | None = None) -> None:
         self._child = child
         self._load = load
         self._key = key
@@ -103,7 +103,8 @@ class Session:
         self.close()
 
     def run(self, feeds: Mapping[str, Any], names: Sequence[str] | None = None) -> Values:
-        self._child.history.fed(self._load, feeds)
+        if self._load is not None:
+            self._child.history.fed(self._load, feeds)
         return dict(self._child.call("run", self._limit, key=self._key, feeds=dict(feeds), names=names))
 
     def bind(self, feeds: Mapping[str, Any]) -> None:
