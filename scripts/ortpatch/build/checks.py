@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ortpatch.build import pins, process, tools
+from ortpatch.build.options import Options, host_architecture
 from ortpatch.build.results import Result
 from ortpatch.build.toolchain import PINNED_GLIBC_MINOR, Toolchain
 from ortpatch.errors import BuildError
@@ -101,3 +102,12 @@ def check_import(
         raise BuildError(f"{result.wheel.name} calls itself '{found}', not '{result.manifest['build_info']}'")
     say(f"{result.wheel.name} imports and runs a model on {libc}")
     (result.folder / "imported").touch()
+
+
+def check_import_on_host(result: Result, options: Options) -> None:
+    """With the caller's own interpreter and glibc, where the build takes the pinned ones."""
+    if result.architecture == host_architecture() and sys.platform == "linux":
+        python = next(python for python in options.pythons if python.version == result.python_version)
+        check_import(result, options.cache_dir, [python.executable])
+    elif not was_imported(result):
+        say(f"note: {result.wheel.name} was not imported, as it is for another machine; `test` runs it")

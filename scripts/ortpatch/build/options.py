@@ -19,6 +19,7 @@ class Python:
 
     version: str  # "3.11"
     executable: str  # on the host; compiling does not need it
+    headers: str | None = None  # Released, and not used: the build fetches the headers.
 
     @property
     def tag(self) -> str:

@@ -41,6 +41,9 @@ def import_wheel(options: Options, key: str) -> None:
         checks.check_import(result, options.cache_dir, python)
 
 
+import_natively = import_under_qemu = import_wheel  # Released names. The wheel decides whether it takes qemu.
+
+
 def build(options: Options, place: Place) -> list[Result]:
     place.call(pipeline.fetch, options, network=True)
     built = [Result(options.cache_dir / key) for key in place.call(compile_wheels, options, network=False)]
