@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 PYTHON=${PYTHON:-$(command -v python || echo python3)}
-CACHE=${ORTPATCH_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/ortpatch}
+# Docker starts no container whose files lie behind a link.
+CACHE=$(realpath -m "${ORTPATCH_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/ortpatch}")
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi
