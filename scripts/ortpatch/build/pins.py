@@ -1,7 +1,7 @@
 """The pinned downloads and tools, read from pins.json."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,11 @@ class Pin:
     sha256: str
     pool: str = ""  # its path below MIRROR/pool/main/
     pypi: str = ""  # the requirement that gives it
-    conda: str = ""  # its path below the conda-forge channel
     root: str = ""  # the folder of a wheel that becomes the top of the tree
     keep: str = ""  # only paths that start with this are unpacked
     ort_patch: str = ""  # ORT's own patch for this dependency, which CMake skips for a local source
     fallback: tuple["Pin", ...] = ()  # unpacked together, when the mirror no longer has this file
+    conda: str = ""  # its path below the conda-forge channel
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,20 @@ class Pins:
     series: int  # the N of +ortpatch.N
     source: Pin
     official_wheel: Pin
-    newer_wheel: Pin  # gives the Python tools that the release lacks
-    debian_snapshot: str  # a mirror that keeps every pinned file for good
     dependencies: dict[str, Pin]
     tools: dict[str, list[str]]
+    # The wheel that gives the Python tools which the release lacks.
+    newer_wheel: Pin = field(default_factory=lambda: load().newer_wheel)
+    # A mirror that keeps every pinned file for good.
+    debian_snapshot: str = field(default_factory=lambda: load().debian_snapshot)
+
+    def __post_init__(self) -> None:
+        # Another released order has the last two fields before `dependencies`, and a Pin in that place shows it.
+        names = ("newer_wheel", "debian_snapshot", "dependencies", "tools")
+        given: tuple[object, ...] = (self.dependencies, self.tools, self.newer_wheel, self.debian_snapshot)
+        if isinstance(given[0], Pin):
+            for name, value in zip(names, given, strict=True):
+                object.__setattr__(self, name, value)
 
 
 def _pin(fields: dict[str, Any]) -> Pin:
