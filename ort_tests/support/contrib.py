@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
+from ortpatch.catalog.builder import CONTRIB, GraphBuilder
 from support.graphs import Array
 from support.sessions import run
 
@@ -23,19 +23,15 @@ def node_model(
     given = {name: value for name, value in inputs.items() if value is not None}
     names = [f"output_{index}" for index in range(outputs)]
     slots = [name if name in given else "" for name in inputs]
-    graph = helper.make_graph(
-        [helper.make_node(op_type, slots, names, domain="com.microsoft", **attributes)],
-        op_type,
-        [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim)
-            for name, value in given.items()
-            if name in fed
-        ],
-        [onnx.ValueInfoProto(name=name) for name in names],
-        [numpy_helper.from_array(value, name) for name, value in given.items() if name not in fed],
-    )
-    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+    builder = GraphBuilder(op_type)
+    for name, value in given.items():
+        if name in fed:
+            builder.add_input(name, value.dtype, [None] * value.ndim)
+        else:
+            builder.add_constant(value, name)
+    builder.add_node(op_type, slots, names, domain=CONTRIB, **attributes)
+    builder.add_untyped_outputs(names)
+    return builder.to_model({"": 21, CONTRIB: 1})
 
 
 def run_node(

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from ortpatch.catalog.builder import CONTRIB, GraphBuilder
 from support.graphs import Array
 from support.sessions import run
 
@@ -34,15 +34,14 @@ def call(
 ) -> Call:
     """An input that is None is left out. The model declares no shapes, so that it is the kernel that checks them."""
     names = ["" if value is None else f"x{index}" for index, value in enumerate(inputs)]
-    feeds = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
-    weights = [numpy_helper.from_array(feeds.pop(names[index]), names[index]) for index in constants]
-    node = helper.make_node(op_type, names, [f"y{index}" for index in range(outputs)], **attributes)
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), None)
-        for name, value in feeds.items()
-    ]
-    results = [helper.make_empty_tensor_value_info(name) for name in node.output]
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph([node], op_type, declared, results, weights)
+    arrays = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
+    builder = GraphBuilder(op_type)
+    for index in constants:
+        builder.add_constant(arrays.pop(names[index]), names[index])
+    for name, array in arrays.items():
+        builder.add_feed(name, array, None)
+    results = [f"y{index}" for index in range(outputs)]
+    builder.add_node(op_type, names, results, **attributes)
+    builder.add_untyped_outputs(results)
     # The oldest IR version that will do, so that an old release fails for want of the kernel and nothing else.
-    return Call(helper.make_model(graph, opset_imports=opsets, ir_version=10 if opset <= 22 else 14), feeds)
+    return Call(builder.to_model({"": opset, CONTRIB: 1}, 10 if opset <= 22 else 14), builder.feeds)

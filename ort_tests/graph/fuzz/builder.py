@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
+
+from ortpatch.catalog.builder import Array as Array
+from ortpatch.catalog.builder import GraphBuilder
 
 from .choices import Choices, Site
 
-Array = NDArray[Any]
 Shape = Sequence[int]
 
 _COMMUTATIVE = {"Add", "Mul", "Sum"}
@@ -31,15 +33,14 @@ def typed(values: ArrayLike, dtype: str) -> Array:
     return np.asarray(values).astype(helper.tensor_dtype_to_np_dtype(code(dtype)))
 
 
-class Builder(Choices):
+class Builder(Choices, GraphBuilder):
     """Values are names. `None` is an absent optional input."""
 
     def __init__(self, opset: int, seed: str, undone: frozenset[Site]) -> None:
-        super().__init__(seed, undone)
+        Choices.__init__(self, seed, undone)
+        GraphBuilder.__init__(self, "generated")
         self.opset = opset
         self.dtype = "float"
-        self.graph = onnx.GraphProto(name="generated")
-        self.feeds: dict[str, Array] = {}
         self.outputs: list[str] = []
         self.quantum = 0.0  # The step of a quantization that the rewrite does in another way, by design.
         self.exact = False  # The pattern does no arithmetic that a rewrite may round in another way.
@@ -111,20 +112,14 @@ class Builder(Choices):
         return f"{stem.lower()}{self._count}"
 
     def feed(self, array: Array, dimensions: Sequence[int | str | None] | None = None, name: str = "") -> str:
-        name = name or self.name("x")
-        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-        self.graph.input.append(helper.make_tensor_value_info(name, kind, dimensions or array.shape))
-        self.feeds[name] = array
-        return name
+        return self.add_feed(name or self.name("x"), array, dimensions or array.shape)
 
     @staticmethod
     def tensor(array: Array) -> onnx.TensorProto:
         return numpy_helper.from_array(array)
 
     def initializer(self, array: Array) -> str:
-        name = self.name("k")
-        self.graph.initializer.append(numpy_helper.from_array(array, name))
-        return name
+        return self.add_constant(array, self.name("k"))
 
     def node(self, op: str, *inputs: str, outputs: int | Sequence[bool] = 1, **attributes: Any) -> list[str]:
         """A node with no twists. Attributes that are None are left out."""
@@ -132,7 +127,7 @@ class Builder(Choices):
         domain, _, op = op.rpartition(".")
         names = [self.name(op) if used else "" for used in wanted]
         name = self.name("node") if self._named else None
-        self.graph.node.append(helper.make_node(op, inputs, names, name, domain=domain or None, **attributes))
+        self.add_node(op, inputs, names, name=name, domain=domain or None, **attributes)
         return names
 
     def input(self, shape: Shape, dtype: str | None = None, *, positive: bool = False) -> str:

@@ -8,7 +8,7 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper
 
-from ortpatch.catalog.opsets import NEWEST_OPSET, ir_version
+from ortpatch.catalog.opsets import NEWEST_OPSET
 from ortpatch.models.graphs import all_graphs
 from ortpatch.runtime.runner import Level
 
@@ -55,7 +55,7 @@ def build(recipe: Recipe) -> Sample:
             # Many rules leave a node alone if it gives a graph output.
             g.outputs += g.node("Flatten", name, axis=0) if g.pick("last node", False, True) else [name]
     g.outputs = list(dict.fromkeys(g.outputs))
-    domains = {node.domain for node in g.graph.node} | {""}
+    opsets = g.used_opsets(recipe.opset)  # Now, as the nodes may move into a subgraph.
     if g.twist("a twin shares the weights", 0.4):
         _add_twin(g)
     for _ in range(0 if g.graph.value_info else 2):
@@ -64,9 +64,7 @@ def build(recipe: Recipe) -> Sample:
         # onnx.reference stacks the results of a Loop along the wrong axis.
         loop = not PATTERNS[recipe.pattern].reference and g.twist("in a Loop", 3)
         _move_into_subgraph(g, constants=place != "nodes", loop=loop)
-    versions = {"": recipe.opset, "ai.onnx.ml": 4, "com.microsoft": 1}
-    imports = [helper.make_opsetid(domain, versions[domain]) for domain in sorted(domains)]
-    model = helper.make_model(g.graph, ir_version=ir_version(recipe.opset), opset_imports=imports)
+    model = g.to_model(opsets)
     _declare_outputs(model, g.outputs)
     storage = g.vary("weights", "", *STORAGES, weight=0.7)
     levels: dict[str, Level] = {"unoptimized": "none", "optimized": "all"}

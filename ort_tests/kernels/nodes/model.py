@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from ortpatch.catalog.builder import GraphBuilder
+
 from .draft import Draft
 
 _OPSET_BESIDE = 21  # For subgraphs and neighbours of a node from another domain.
@@ -56,16 +58,13 @@ def opsets_of(draft: Draft) -> dict[str, int]:
 
 def build(draft: Draft, inputs: Mapping[int, Any] | None = None) -> tuple[onnx.ModelProto, dict[str, Any]]:
     """With `inputs` in place of the draft's own."""
-    model = onnx.ModelProto(ir_version=10 if draft.opset <= 22 else onnx.IR_VERSION)
-    for domain, version in opsets_of(draft).items():
-        model.opset_import.add(domain=domain, version=version)
-    graph, feeds = model.graph, {}
-    graph.name = draft.op
+    builder = GraphBuilder(draft.op)
+    graph, feeds = builder.graph, builder.feeds
     graph.node.append(node_of(draft))
     for index, value in sorted((inputs or draft.inputs).items()):
         name = f"x{index}"
         if index in draft.constants:
-            graph.initializer.append(numpy_helper.from_array(value, name))
+            builder.add_constant(value, name)
             continue
         shape = None
         if isinstance(value, np.ndarray) and draft.declared != "nothing":
@@ -77,6 +76,7 @@ def build(draft: Draft, inputs: Mapping[int, Any] | None = None) -> tuple[onnx.M
             output = graph.output.add(name=name)
             if index in draft.output_types:
                 output.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(np.dtype(draft.output_types[index]))
+    model = builder.to_model(opsets_of(draft), 10 if draft.opset <= 22 else onnx.IR_VERSION)
     for amend in draft.amendments:
         amend(model)
     return model, feeds

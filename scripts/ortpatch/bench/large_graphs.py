@@ -6,42 +6,34 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike
-from onnx import helper, numpy_helper
+from onnx import helper
+
+from ortpatch.catalog.builder import GraphBuilder, value_info
 
 SHAPE = (1, 8, 4, 8)
 """Of the input `x` and the output `y`."""
 
 
-class _Builder:
+class _Builder(GraphBuilder):
     def __init__(self, dtype: str) -> None:
+        super().__init__("large")
         self.dtype = np.dtype(dtype)
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[onnx.TensorProto] = []
         self.size = 0
         self._random = np.random.default_rng(0)
 
     def node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
         self.size += 1
-        output = f"value_{self.size}"
-        self.nodes.append(helper.make_node(op_type, inputs, [output], f"node_{self.size}", **attributes))
-        return output
-
-    def constant(self, value: ArrayLike) -> str:
-        self.weights.append(numpy_helper.from_array(np.asarray(value), f"weight_{len(self.weights)}"))
-        return self.weights[-1].name
+        return self.add_node(op_type, inputs, [f"value_{self.size}"], name=f"node_{self.size}", **attributes)
 
     def weight(self, *shape: int) -> str:
-        return self.constant(self._random.uniform(0.01, 0.1, shape).astype(self.dtype))
-
-    def info(self, name: str) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(self.dtype), SHAPE)
+        return self.add_constant(self._random.uniform(0.01, 0.1, shape).astype(self.dtype))
 
     def subgraph(self, block: "_Block", x: str) -> onnx.GraphProto:
-        outer, self.nodes = self.nodes, []
+        start = len(self.graph.node)
         y = block(self, x)
-        inner, self.nodes = self.nodes, outer
-        return helper.make_graph(inner, y, [], [self.info(y)])
+        inner = helper.make_graph(self.graph.node[start:], y, [], [value_info(y, self.dtype, SHAPE)])
+        del self.graph.node[start:]
+        return inner
 
 
 _Block = Callable[[_Builder, str], str]
@@ -62,35 +54,37 @@ def _dense(b: _Builder, x: str) -> str:
 
 def _transformer(b: _Builder, x: str) -> str:
     def heads(value: str, *perm: int) -> str:
-        return b.node("Transpose", b.node("Reshape", _dense(b, value), b.constant([8, 4, 2, 4])), perm=perm)
+        return b.node("Transpose", b.node("Reshape", _dense(b, value), b.add_constant([8, 4, 2, 4])), perm=perm)
 
     def norm(value: str) -> str:
         return b.node("LayerNormalization", value, b.weight(8), b.weight(8))
 
-    scores = b.node("Div", b.node("MatMul", heads(x, 0, 2, 1, 3), heads(x, 0, 2, 3, 1)), b.constant(np.float32(2)))
+    scores = b.node("Div", b.node("MatMul", heads(x, 0, 2, 1, 3), heads(x, 0, 2, 3, 1)), b.add_constant(np.float32(2)))
     mixed = b.node("Transpose", b.node("MatMul", b.node("Softmax", scores), heads(x, 0, 2, 1, 3)), perm=[0, 2, 1, 3])
-    x = norm(b.node("Add", x, _dense(b, b.node("Reshape", mixed, b.constant(SHAPE)))))
+    x = norm(b.node("Add", x, _dense(b, b.node("Reshape", mixed, b.add_constant(SHAPE)))))
     wide = _dense(b, x)
-    erf = b.node("Erf", b.node("Div", wide, b.constant(np.float32(2**0.5))))
+    erf = b.node("Erf", b.node("Div", wide, b.add_constant(np.float32(2**0.5))))
     gelu = b.node(
-        "Mul", b.node("Mul", wide, b.node("Add", erf, b.constant(np.float32(1)))), b.constant(np.float32(0.5))
+        "Mul", b.node("Mul", wide, b.node("Add", erf, b.add_constant(np.float32(1)))), b.add_constant(np.float32(0.5))
     )
     return norm(b.node("Add", x, _dense(b, gelu)))
 
 
 def _quantized(b: _Builder, x: str) -> str:
     def round_trip(value: str) -> str:
-        scale, zero = b.weight(), b.constant(np.uint8(128))
+        scale, zero = b.weight(), b.add_constant(np.uint8(128))
         return b.node("DequantizeLinear", b.node("QuantizeLinear", value, scale, zero), scale, zero)
 
-    weight = b.node("DequantizeLinear", b.constant(np.ones((8, 8, 1, 1), np.int8)), b.weight(), b.constant(np.int8(0)))
+    weight = b.node(
+        "DequantizeLinear", b.add_constant(np.ones((8, 8, 1, 1), np.int8)), b.weight(), b.add_constant(np.int8(0))
+    )
     return round_trip(b.node("Relu", b.node("Conv", round_trip(x) if x == "x" else x, weight)))
 
 
 def _initializers(b: _Builder, x: str) -> str:
     """One that is folded, one that equals many others, and one that stays."""
     x = b.node("Add", x, b.node("Neg", b.weight(8)))
-    return b.node("Sub", b.node("Max", x, b.constant(np.float32(-9))), b.weight(4, 8))
+    return b.node("Sub", b.node("Max", x, b.add_constant(np.float32(-9))), b.weight(4, 8))
 
 
 def _readers(b: _Builder, x: str) -> str:
@@ -102,7 +96,7 @@ def _branches(b: _Builder, x: str, condition: str = "condition") -> str:
 
 
 def _constant_branches(b: _Builder, x: str) -> str:
-    return _branches(b, x, b.constant(True))
+    return _branches(b, x, b.add_constant(True))
 
 
 def _chain(block: _Block, nodes: int, dtype: str = "float32", *, in_subgraph: bool = False) -> onnx.ModelProto:
@@ -113,15 +107,15 @@ def _chain(block: _Block, nodes: int, dtype: str = "float32", *, in_subgraph: bo
 
     b = _Builder(dtype)
     if block is _readers:
-        b.nodes.append(helper.make_node("Tanh", ["x"], ["shared"]))
+        b.add_node("Tanh", ["x"], ["shared"])
     if in_subgraph:
         last = b.node("If", "condition", then_branch=b.subgraph(repeated, "x"), else_branch=b.subgraph(block, "x"))
     else:
         last = repeated(b, "x")
-    b.nodes.append(helper.make_node("Identity", [last], ["y"]))
-    inputs = [b.info("x"), helper.make_tensor_value_info("condition", onnx.TensorProto.BOOL, [])]
-    graph = helper.make_graph(b.nodes, "large", inputs, [b.info("y")], b.weights)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+    b.add_input("x", dtype, SHAPE)
+    b.add_input("condition", bool, [])
+    b.add_output(b.add_node("Identity", [last], ["y"]), dtype, SHAPE)
+    return b.to_model({"": 21})
 
 
 def _unknown_sizes(nodes: int) -> onnx.ModelProto:

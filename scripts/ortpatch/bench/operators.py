@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
+from ortpatch.catalog.builder import CONTRIB, GraphBuilder
 from ortpatch.runtime.runner import Values
 
 _OPSET = 21
@@ -46,7 +46,7 @@ class Case:
         return "-".join(filter(None, (self.op_type.lower(), self.variant)))
 
     def build(self) -> tuple[onnx.ModelProto, Values]:
-        random, graph, feeds = np.random.default_rng(0), onnx.GraphProto(name=self.name), {}
+        random, builder = np.random.default_rng(0), GraphBuilder(self.name)
         names = ["" if given is None else f"x{index}" for index, given in enumerate(self.inputs)]
         for name, given in zip(names, self.inputs, strict=True):
             if given is None:
@@ -54,17 +54,14 @@ class Case:
             source = Random(given) if isinstance(given, tuple) else given
             value = source.values(random) if isinstance(source, Random) else np.asarray(source)
             if isinstance(source, Random) and not source.constant:
-                feeds[name] = value
-                element = helper.np_dtype_to_tensor_dtype(value.dtype)
-                graph.input.append(helper.make_tensor_value_info(name, element, value.shape))
+                builder.add_feed(name, value, value.shape)
             else:
-                graph.initializer.append(numpy_helper.from_array(value, name))
+                builder.add_constant(value, name)
         outputs = [f"y{index}" for index in range(self.outputs)]
-        domain = "" if onnx.defs.has(self.op_type) else "com.microsoft"
-        graph.node.append(helper.make_node(self.op_type, names, outputs, domain=domain, **self.attributes))
-        graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-        imports = [helper.make_opsetid("", _OPSET), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(graph, opset_imports=imports, ir_version=10), feeds
+        domain = "" if onnx.defs.has(self.op_type) else CONTRIB
+        builder.add_node(self.op_type, names, outputs, domain=domain, **self.attributes)
+        builder.add_untyped_outputs(outputs)
+        return builder.to_model({"": _OPSET, CONTRIB: 1}), builder.feeds
 
 
 def _weight(*shape: int) -> Random:

@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 
-Array = NDArray[Any]
+from ortpatch.catalog.builder import CONTRIB, GraphBuilder
+from ortpatch.catalog.builder import Array as Array
 
 OPTIONAL_INPUTS = ("position_ids", "attention_bias", "head_sink")
 """GroupQueryAttention's inputs 9, 10 and 11."""
@@ -69,14 +68,12 @@ def _two_to_a_byte(values: Array) -> Array:
     return np.asarray(even[..., 0::2] | even[..., 1::2] << 4)
 
 
-class _Decoder:
+class _Decoder(GraphBuilder):
     """A graph under construction. A node has the name of its first output, and layer 3's names start with `3.`."""
 
     def __init__(self, layer: Layer) -> None:
+        super().__init__("decoder")
         self.layer = layer
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        self.model = helper.make_model(onnx.GraphProto(name="decoder"), ir_version=10, opset_imports=opsets)
-        self.graph = self.model.graph
         self.input("position_ids", ["batch", "sequence"] if layer.positions == "ids" else [1], "int64")
         self.input("seqlens_k", ["batch"], "int32")
         self.input("total_sequence_length", [], "int32")
@@ -87,28 +84,22 @@ class _Decoder:
         for name, cache in zip(("cos_cache", "sin_cache"), rotary_caches(layer), strict=True):
             self.constant(name, cache)
 
-    def _value(self, name: str, shape: Sequence[int | str], dtype: str | None) -> onnx.ValueInfoProto:
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype or self.layer.dtype))
-        return helper.make_tensor_value_info(name, element, shape)
-
     def input(self, name: str, shape: Sequence[int | str], dtype: str | None = None) -> str:
-        self.graph.input.append(self._value(name, shape, dtype))
-        return name
+        return self.add_input(name, dtype or self.layer.dtype, shape)
 
-    def output(self, name: str, shape: Sequence[int | str], first: bool = False) -> None:
-        self.graph.output.insert(0 if first else len(self.graph.output), self._value(name, shape, None))
+    def finish(self, output: str, shape: Sequence[int | str]) -> onnx.ModelProto:
+        """The model, with `output` before the caches."""
+        self.add_output(output, self.layer.dtype, shape, first=True)
+        return self.to_model({"": 21, CONTRIB: 1})
 
     def constant(self, name: str, value: Array) -> str:
-        typed = value.astype(self.layer.dtype, copy=False) if value.dtype.kind == "f" else value
-        self.graph.initializer.append(numpy_helper.from_array(typed, name))
-        return name
+        return self.add_constant(value, name, floats=self.layer.dtype)
 
     def node(self, op_type: str, inputs: Sequence[str], *outputs: str, **attributes: Any) -> str:
         used = list(inputs)
         while not used[-1]:
             used.pop()
-        self.graph.node.append(helper.make_node(op_type, used, outputs, outputs[0], **attributes))
-        return outputs[0]
+        return self.add_node(op_type, used, outputs, name=outputs[0], **attributes)
 
     def project(self, name: str, x: str, weight: Array, bias: Array | None = None) -> str:
         """x @ weight + bias."""
@@ -145,9 +136,7 @@ class _Decoder:
         packed = self.constant(f"{name}.weight", _two_to_a_byte(levels))
         inputs = [x, packed, self.constant(f"{name}.scales", scales.reshape(shape)), zero_points, g_idx, bias]
         sizes = {"K": rows, "N": columns, "bits": 4, "block_size": int4.block_size}
-        return self.node(
-            "MatMulNBits", inputs, name, domain="com.microsoft", accuracy_level=int4.accuracy_level, **sizes
-        )
+        return self.node("MatMulNBits", inputs, name, domain=CONTRIB, accuracy_level=int4.accuracy_level, **sizes)
 
     def attend(self, index: int, q: str, k: str, v: str) -> str:
         layer = self.layer
@@ -156,18 +145,18 @@ class _Decoder:
             partial = {"rotary_embedding_dim": layer.rotary_dim, "num_heads": heads} if layer.rotary_dim else {}
             inputs = [x, "position_ids", "cos_cache", "sin_cache"]
             form = {"interleaved": int(layer.interleaved), **partial}
-            rotated.append(self.node("RotaryEmbedding", inputs, f"{x}.rotary", domain="com.microsoft", **form))
+            rotated.append(self.node("RotaryEmbedding", inputs, f"{x}.rotary", domain=CONTRIB, **form))
         past, present = ([f"{index}.{when}_{kind}" for kind in ("key", "value")] for when in ("past", "present"))
         for before, after in zip(past, present, strict=True):
             self.input(before, ["batch", layer.kv_heads, "past", layer.head_size])
-            self.output(after, ["batch", layer.kv_heads, "present", layer.head_size])
+            self.add_output(after, layer.dtype, ["batch", layer.kv_heads, "present", layer.head_size])
         optional = [name if name in layer.optional_inputs else "" for name in OPTIONAL_INPUTS]
         return self.node(
             "GroupQueryAttention",
             [*rotated, v, *past, "seqlens_k", "total_sequence_length", "", "", *optional],
             f"{index}.attention",
             *present,
-            domain="com.microsoft",
+            domain=CONTRIB,
             num_heads=layer.heads,
             kv_num_heads=layer.kv_heads,
             **layer.attributes,
@@ -186,8 +175,7 @@ def layer_model(layer: Layer, layers: int = 1) -> onnx.ModelProto:
             bias = random.standard_normal(layer.width(name)) if name in layer.bias else None
             projections.append(decoder.project(f"{index}.{name}", x, weight, bias))
         x = decoder.attend(index, *projections)
-    decoder.output(x, ["batch", "sequence", layer.width("q")], first=True)
-    return decoder.model
+    return decoder.finish(x, ["batch", "sequence", layer.width("q")])
 
 
 def step_feeds(layer: Layer, batch: int, sequence: int, past: int = 0, layers: int = 1) -> dict[str, Array]:
@@ -226,7 +214,7 @@ def download_smollm() -> Path:
 
 def smollm_layer(folder: Path, int4: Int4 | None = None) -> tuple[Layer, int]:
     """The form of SmolLM2's attention layers, and how many there are."""
-    config = json.loads((folder / "config.json").read_text())
+    config = json.loads((folder / "config.json").read_bytes())
     layer = Layer(
         hidden=config["hidden_size"],
         heads=config["num_attention_heads"],
@@ -243,7 +231,7 @@ def smollm_model(folder: Path, int4: Int4 | None = None) -> onnx.ModelProto:
     """SmolLM2 in float32. It takes `input_ids` and `step_feeds`, and gives the last token's `logits` and the caches."""
     import safetensors
 
-    config = json.loads((folder / "config.json").read_text())
+    config = json.loads((folder / "config.json").read_bytes())
     stored = (folder / "model.safetensors").read_bytes()
     tensors = dict(safetensors.deserialize(stored))  # type: ignore[no-untyped-call]
     layer, layers = smollm_layer(folder, int4)
@@ -275,5 +263,4 @@ def smollm_model(folder: Path, int4: Int4 | None = None) -> onnx.ModelProto:
         x = decoder.node("Add", [x, project(index, "mlp", "down", gated)], f"{index}.output")
     last = decoder.node("Gather", [normalize("norm", x), decoder.constant("last", np.array(-1))], "final", axis=1)
     logits = decoder.node("Gemm", [last, embedding], "logits", transB=1)
-    decoder.output(logits, ["batch", config["vocab_size"]], first=True)
-    return decoder.model
+    return decoder.finish(logits, ["batch", config["vocab_size"]])

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from ortpatch.catalog.builder import Array as Array
+from ortpatch.catalog.builder import GraphBuilder
 from ortpatch.catalog.opsets import NEWEST_OPSET
 
-Array = NDArray[Any]
 Shape = Sequence[int | str]
 Activation = Literal["relu", "silu", "hardswish"]
 
@@ -31,45 +31,33 @@ class Tensor:
     """An estimate of the values' mean square. Seeded weights undo it, as a folded BatchNormalization would."""
 
 
-class Network:
+class Network(GraphBuilder):
     def __init__(self, name: str, dtype: str, opset: int) -> None:
         if opset not in OPSETS:
             raise ValueError(f"opset {opset} is outside {OPSETS[0]} to {OPSETS[-1]}")
+        super().__init__(name)
         self.opset = opset
         self.random = np.random.default_rng(0)
         self._dtype = np.dtype(dtype)
-        imports = [helper.make_opsetid("", opset)]
-        self._model = helper.make_model(
-            onnx.GraphProto(name=name), opset_imports=imports, ir_version=helper.find_min_ir_version_for(imports)
-        )
-        self._graph = self._model.graph
-
-    def _value(self, name: str, shape: Shape) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(self._dtype), shape)
 
     def input(self, batch: int | str, channels: int, *sizes: int) -> Tensor:
-        self._graph.input.append(self._value("x", [batch, channels, *sizes]))
-        return Tensor("x", channels)
+        return Tensor(self.add_input("x", self._dtype, [batch, channels, *sizes]), channels)
 
     def finish(self, shape: Shape) -> onnx.ModelProto:
         """The model, whose output `y` is that of the last node."""
-        self._graph.node[-1].output[0] = "y"
-        self._graph.output.append(self._value("y", shape))
-        return self._model
+        self.graph.node[-1].output[0] = "y"
+        self.add_output("y", self._dtype, shape)
+        return self.to_model({"": self.opset}, helper.find_min_ir_version_for([helper.make_opsetid("", self.opset)]))
 
     def initializer(self, value: Array) -> str:
-        name = f"weight_{len(self._graph.initializer)}"
-        typed = value.astype(self._dtype, copy=False) if value.dtype.kind == "f" else value
-        self._graph.initializer.append(numpy_helper.from_array(typed, name))
-        return name
+        return self.add_constant(value, floats=self._dtype)
 
     def constant(self, value: Any, dtype: str | None = None) -> str:
         return self.node("Constant", value=numpy_helper.from_array(np.asarray(value, dtype or self._dtype)))
 
     def node(self, op_type: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{op_type}_{len(self._graph.node)}"
-        self._graph.node.append(helper.make_node(op_type, inputs, [f"{name}_output"], name, **attributes))
-        return f"{name}_output"
+        name = self.node_name(op_type)
+        return self.add_node(op_type, inputs, [f"{name}_output"], name=name, **attributes)
 
     def seeded(self, x: Tensor, *shape: int) -> tuple[Array, Array]:
         """A weight and a bias that give a layer's outputs a mean square of about 1."""
@@ -137,7 +125,7 @@ class Network:
     def split(self, x: Tensor, *sizes: int) -> list[Tensor]:
         prefix = self.node("Split", x.name, self.constant(sizes, "int64"), axis=1)
         parts = [Tensor(f"{prefix}_{index}", size, x.power) for index, size in enumerate(sizes)]
-        self._graph.node[-1].output[:] = [part.name for part in parts]
+        self.graph.node[-1].output[:] = [part.name for part in parts]
         return parts
 
     def upsample(self, x: Tensor) -> Tensor:

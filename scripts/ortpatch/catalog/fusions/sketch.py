@@ -1,5 +1,6 @@
 """Writes one small graph at any opset and in any float type, and seeded inputs for it."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from ortpatch.catalog.network import Array
-from ortpatch.catalog.opsets import ir_version
+from ortpatch.catalog.builder import CONTRIB as CONTRIB
+from ortpatch.catalog.builder import ML as ML
+from ortpatch.catalog.builder import Array, GraphBuilder, value_info
 
-CONTRIB = "com.microsoft"
-ML = "ai.onnx.ml"
 # What the named dimensions are in the seeded inputs.
 _SIZES = {"batch": 2, "sequence": 5}
 
@@ -27,14 +27,15 @@ class Example:
     feeds: dict[str, Array]
 
 
-class Sketch:
+class Sketch(GraphBuilder):
+    constant_stem = "constant"
+
     def __init__(self, opset: int, dtype: str = "float32") -> None:
+        super().__init__("sketch")
         self.opset = opset
         self.dtype = np.dtype(dtype)
         self.element_type = helper.np_dtype_to_tensor_dtype(self.dtype)
         self.random = np.random.default_rng(0)
-        self.graph = onnx.GraphProto(name="sketch")
-        self._feeds: dict[str, Array] = {}
 
     def input(self, *shape: int | str, dtype: str | None = None, values: Array | None = None) -> str:
         """Unless `values` are given, floats are normal and integers cover the range of their type."""
@@ -45,22 +46,12 @@ class Sketch:
             else:
                 normal = np.asarray(self.random.standard_normal(sizes))
                 values = np.asarray(normal > 0 if kind.kind == "b" else normal, kind)
-        name = f"input_{len(self._feeds)}"
-        self._feeds[name] = values
-        self.graph.input.append(
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(values.dtype), shape)
-        )
-        return name
+        return self.add_feed(f"input_{len(self.feeds)}", values, shape)
 
     def constant(self, value: Operand) -> str:
         if isinstance(value, str):
             return value
-        array = np.asarray(value)
-        if array.dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic):
-            array = array.astype(self.dtype)
-        name = f"constant_{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(array, name))
-        return name
+        return self.add_constant(value, floats=None if isinstance(value, np.ndarray | np.generic) else self.dtype)
 
     def weight(self, *shape: int, scale: float = 0.5) -> str:
         return self.constant((self.random.standard_normal(shape) * scale).astype(self.dtype))
@@ -72,9 +63,9 @@ class Sketch:
             for formal in onnx.defs.get_schema(op_type, self.opset).inputs[len(inputs) :]:
                 if formal.name in attributes:
                     inputs.append(self.constant(attributes.pop(formal.name)))
-        name = f"{op_type}_{len(self.graph.node)}"
+        name = self.node_name(op_type)
         results = [f"{name}_{index}" for index in range(count)]
-        self.graph.node.append(helper.make_node(op_type, inputs, results, name, domain=domain, **attributes))
+        self.add_node(op_type, inputs, results, name=name, domain=domain, **attributes)
         return results
 
     def __call__(self, op_type: str, *operands: Operand, **attributes: Any) -> str:
@@ -82,7 +73,7 @@ class Sketch:
 
     def declare(self, name: str, *shape: int | str | None) -> str:
         """Gives a float value the shape that ONNX cannot infer."""
-        self.graph.value_info.append(helper.make_tensor_value_info(name, self.element_type, shape))
+        self.graph.value_info.append(value_info(name, self.dtype, shape))
         return name
 
     def conv(self, x: str, inputs: int, outputs: int, kernel: int = 3, group: int = 1, **attributes: Any) -> str:
@@ -93,15 +84,13 @@ class Sketch:
         return self("Conv", x, weight, self.weight(outputs), **form)
 
     def finish(self, *outputs: str) -> Example:
-        versions = {"": self.opset, CONTRIB: 1, ML: 4}
-        domains = sorted({"", *(node.domain for node in self.graph.node)})
-        imports = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
-        model = helper.make_model(self.graph, opset_imports=imports, ir_version=ir_version(self.opset))
+        # A copy, so that the sketch can be drawn further and finished again.
+        model = copy.deepcopy(self.to_model(self.used_opsets(self.opset)))
         inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph
         types = {value.name: value for value in inferred.value_info}
         model.graph.output.extend(types[name] for name in outputs)
         del model.graph.value_info[:]
-        return Example(model, self._feeds)
+        return Example(model, self.feeds)
 
 
 Drawing = Callable[[Sketch], str | Sequence[str]]
