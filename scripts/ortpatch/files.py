@@ -1,6 +1,5 @@
 """Reading the text that people save, and writing outputs whole or not at all."""
 
-import codecs
 import contextlib
 import json
 import os
@@ -32,9 +31,9 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     """The file's text with LF line ends, whether it was saved as UTF-8 or UTF-16, with or without a BOM."""
     data = read_bytes(path)
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = data.decode(encoding)
+        # Not plain utf-8-sig, as `>` in Windows PowerShell writes UTF-16. Nothing in this call is particular to JSON.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None

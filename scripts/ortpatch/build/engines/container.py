@@ -118,7 +118,7 @@ class Container:
             if not (exchange / "reply.json").is_file():
                 hint = " (killed: out of memory?)" if status == 137 else ""
                 raise BuildError(f"the {self.name} container ended with status {status}{hint}")
-            reply = json.loads((exchange / "reply.json").read_text())
+            reply = json.loads((exchange / "reply.json").read_bytes())
         if "error" not in reply:
             return cast(T, reply["value"])
         error = InputError if reply["status"] == InputError.exit_status else BuildError

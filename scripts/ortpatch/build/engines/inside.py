@@ -11,7 +11,7 @@ from ortpatch.files import write_json
 
 
 def main(exchange: Path) -> None:
-    module, function, options, arguments = json.loads((exchange / "request.json").read_text())
+    module, function, options, arguments = json.loads((exchange / "request.json").read_bytes())
     try:
         reply = {"value": getattr(importlib.import_module(module), function)(Options.from_json(options), *arguments)}
     except OrtpatchError as error:
