@@ -149,3 +149,20 @@ def test_emulated_runs_overlap_and_keep_their_own_status_and_log(tmp_path, capsy
     assert emulated._run_together(runs, jobs=2) == [3, 0, -15]
     assert (tmp_path / "a.log").read_text() == "from b\n"
     assert "a\nfrom b\n" in capsys.readouterr().out
+
+
+def test_each_emulated_run_is_quick_or_full_as_it_says(tmp_path):
+    asked = {}
+
+    class Recording(Host):
+        def call(self, function, options, key, reports, jobs, arguments, quick, network):
+            asked.update(dict.fromkeys(reports, quick))
+            return [suites.PASSED] * len(reports)
+
+    (tmp_path / "onnxruntime.whl").touch()
+    (tmp_path / "onnxruntime.manifest.json").write_text(json.dumps({"architecture": "aarch64", "python": "3.11"}))
+    chosen = options("aarch64", cache=tmp_path)
+    wanted = {"cortex-a72": True, "a64fx": False}
+    runs = [plan.Run("aarch64", chosen.pythons[0], cpu, quick) for cpu, quick in wanted.items()]
+    assert plan.execute(runs, [Result(tmp_path)], chosen, Recording(), tmp_path, []) == 0
+    assert asked == wanted

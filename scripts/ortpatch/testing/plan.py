@@ -51,14 +51,20 @@ def make(options: Options, cpu_names: Sequence[str], quick: bool = False) -> lis
 
 
 def _emulate(
-    result: Result, runs: Sequence[Run], options: Options, place: Place, reports: Path, arguments: Sequence[str]
+    result: Result,
+    runs: Sequence[Run],
+    quick: bool,
+    options: Options,
+    place: Place,
+    reports: Path,
+    arguments: Sequence[str],
 ) -> list[int]:
     # The cache is the one folder that a container can write to.
     with tempfile.TemporaryDirectory(prefix=".reports-", dir=options.cache_dir) as name:
         folder = Path(name)
         files = {run.cpu: f"{folder.name}/{run.name}.xml" for run in runs}
         try:
-            call = (relative(result, options), files, _jobs(options), arguments, runs[0].quick)
+            call = (relative(result, options), files, _jobs(options), arguments, quick)
             return place.call(emulated.run, options, *call, network=True)
         finally:
             for file in folder.iterdir():
@@ -100,13 +106,14 @@ def execute(
             (reports / f"{run.name}{suffix}").unlink(missing_ok=True)
     wheels = {(result.architecture, result.python_version): result for result in built}
     statuses: dict[str, int] = {}
-    for (architecture, python), group in itertools.groupby(runs, lambda run: (run.architecture, run.python)):
+    batches = itertools.groupby(runs, lambda run: (run.architecture, run.python, run.quick))
+    for (architecture, python, quick), group in batches:
         if not (result := wheels.get((architecture, python.version))):
             raise BuildError(f"there is no wheel for {architecture} and Python {python.version} to test")
         batch = list(group)
         say(f"testing {result.wheel.name} on {', '.join(run.cpu or 'this machine' for run in batch)}")
         if batch[0].cpu:
-            found = _emulate(result, batch, options, place, reports, arguments)
+            found = _emulate(result, batch, quick, options, place, reports, arguments)
         else:
             report = reports / f"{batch[0].name}.xml"
             call = (report, options.cache_dir, _jobs(options), arguments, _custom_ops(options, architecture, place))
