@@ -16,6 +16,7 @@ from ortpatch.errors import BuildError, InputError
 MAINTAINERS_NAME = "ortpatch maintainers"
 MAINTAINERS_EMAIL = "maintainers@ortpatch.invalid"
 
+_NOT_INSTALLED = "git is not installed. On Debian and Ubuntu: apt-get install git"
 _SETTINGS = (
     "apply.ignoreWhitespace=no",
     "apply.whitespace=nowarn",
@@ -47,7 +48,7 @@ _OPERATIONS = {
 
 def require_git() -> None:
     if not shutil.which("git"):
-        raise BuildError("git is not installed. On Debian and Ubuntu: apt-get install git")
+        raise BuildError(_NOT_INSTALLED)
 
 
 def environment_without_git() -> dict[str, str]:
@@ -82,7 +83,7 @@ class Git:
         try:
             return run_git(["-C", self.folder, *settings, *arguments], environment, stdin=stdin)
         except FileNotFoundError:
-            raise BuildError("git is not installed") from None
+            raise BuildError(_NOT_INSTALLED) from None
 
     def output(self, *arguments: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         result = self.attempt(*arguments, stdin=stdin, env=env)
