@@ -1,23 +1,17 @@
 """Estimates, with llvm-mca, the cycles of float16 SiLU on ARM cores: our loop beside the four of the stock path."""
 
 import re
-import shutil
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ortpatch.bench.mca_loops import COMPILER, MLAS, cycles_per_item, print_table, require
 from ortpatch.build import process
 from ortpatch.errors import BuildError
-from ortpatch.files import default_cache_dir
 from ortpatch.tables import markdown_table
 
-_COMPILER = "aarch64-linux-gnu-g++"
-_MCA = "llvm-mca-19"
 _CORES = ("cortex-a72", "cortex-a76", "neoverse-n1")
-_ITERATIONS = 500
-_MLAS = "ort/onnxruntime/core/mlas"
 
 # The expressions of ORT's Mul and Cast kernels.
 _EIGEN_LOOPS = """
@@ -83,23 +77,15 @@ def main_loop(assembly: str, function: str) -> list[str]:
 
 def _cycles_per_element(step: Step, tree: Path, folder: Path) -> list[float]:
     (folder / "eigen.cc").write_text(_EIGEN_LOOPS, encoding="utf-8")
-    source = tree / _MLAS / "lib" / step.source if step.source else folder / "eigen.cc"
-    includes = [f"-I{tree / name}" for name in (f"{_MLAS}/inc", "deps/eigen", "ort/onnxruntime")]
+    source = tree / MLAS / "lib" / step.source if step.source else folder / "eigen.cc"
+    includes = [f"-I{tree / name}" for name in (f"{MLAS}/inc", "deps/eigen", "ort/onnxruntime")]
     flags = ["-O3", "-DNDEBUG", "-DBUILD_MLAS_NO_ONNXRUNTIME", "-include", "cstring", *step.flags, *includes]
-    loop = main_loop(process.output([_COMPILER, *flags, "-S", "-o-", source]), step.function)
-    (folder / "loop.s").write_text("\n".join([*loop, ""]), encoding="utf-8")
-    elements = _ITERATIONS * stored_bytes(loop) / step.output_bytes
-    command = [_MCA, "-mtriple=aarch64", f"-iterations={_ITERATIONS}", str(folder / "loop.s")]
-    reports = (process.output([*command, f"-mcpu={core}"]) for core in _CORES)
-    return [int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / elements for report in reports]
+    loop = main_loop(process.output([COMPILER, *flags, "-S", "-o-", source]), step.function)
+    return cycles_per_item(loop, stored_bytes(loop) / step.output_bytes, _CORES, folder)
 
 
 def table(tree: Path) -> str:
-    for program in _COMPILER, _MCA:
-        if not shutil.which(program):
-            raise BuildError(f"{program} is not installed")
-    if not (tree / _MLAS / "lib" / str(_OURS.source)).is_file():
-        raise BuildError(f"{tree} does not hold the patched sources; run a build first")
+    require(tree, str(_OURS.source))
     with TemporaryDirectory(prefix="ortpatch-") as folder:
         rows = {step.name: _cycles_per_element(step, tree, Path(folder)) for step in _STOCK}
         ours = _cycles_per_element(_OURS, tree, Path(folder))
@@ -111,8 +97,4 @@ def table(tree: Path) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        print(table(default_cache_dir() / "tree"))
-    except BuildError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(3)
+    print_table(table)

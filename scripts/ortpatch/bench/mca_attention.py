@@ -1,25 +1,19 @@
 """Estimates, with llvm-mca, the cycles of attention on ARM cores: our inner loops beside those of the stock path."""
 
 import re
-import shutil
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ortpatch.bench.mca_loops import COMPILER, MLAS, cycles_per_item, print_table, require
 from ortpatch.build import process
 from ortpatch.errors import BuildError
-from ortpatch.files import default_cache_dir
 from ortpatch.tables import markdown_table
 
-_COMPILER = "aarch64-linux-gnu-g++"
-_MCA = "llvm-mca-19"
 _OBJDUMP = "llvm-objdump-19"
 _CORES = ("cortex-a72", "neoverse-n1", "neoverse-v2")
-_ITERATIONS = 500
-_MLAS = "ort/onnxruntime/core/mlas"
-_INCLUDES = (f"{_MLAS}/inc", f"{_MLAS}/lib", "ort/onnxruntime", "ort/include/onnxruntime")
+_INCLUDES = (f"{MLAS}/inc", f"{MLAS}/lib", "ort/onnxruntime", "ort/include/onnxruntime")
 _DEPENDENCIES = ("gsl/include", "abseil_cpp", "pytorch_cpuinfo/include", "safeint", "date/include")
 _KERNEL = "attention_kernel_neon.cpp"
 # In a head of 64, and for one score.
@@ -78,8 +72,8 @@ def _cycles_per_score(loop: Loop, tree: Path, folder: Path) -> list[float]:
     compiled = folder / f"{Path(loop.source).stem}.o"
     if not compiled.exists():
         includes = [f"-I{tree / name}" for name in (*_INCLUDES, *(f"deps/{name}" for name in _DEPENDENCIES))]
-        source = tree / _MLAS / "lib" / loop.source
-        process.output([_COMPILER, "-O3", "-DNDEBUG", *includes, "-c", source, "-o", compiled])
+        source = tree / MLAS / "lib" / loop.source
+        process.output([COMPILER, "-O3", "-DNDEBUG", *includes, "-c", source, "-o", compiled])
     listing = process.output([_OBJDUMP, "-d", "--demangle", "--no-show-raw-insn", compiled])
     fitting = [
         lines
@@ -88,19 +82,11 @@ def _cycles_per_score(loop: Loop, tree: Path, folder: Path) -> list[float]:
     ]
     if not fitting:
         raise BuildError(f"{loop.function} has no loop with {loop.count} {loop.mnemonic}")
-    (folder / "loop.s").write_text("\n".join([*min(fitting, key=len), ""]), encoding="utf-8")
-    command = [_MCA, "-mtriple=aarch64", f"-iterations={_ITERATIONS}", str(folder / "loop.s")]
-    reports = (process.output([*command, f"-mcpu={core}"]) for core in _CORES)
-    scores = _ITERATIONS * loop.count / loop.per_score
-    return [int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / scores for report in reports]
+    return cycles_per_item(min(fitting, key=len), loop.count / loop.per_score, _CORES, folder)
 
 
 def table(tree: Path) -> str:
-    for program in _COMPILER, _MCA, _OBJDUMP:
-        if not shutil.which(program):
-            raise BuildError(f"{program} is not installed")
-    if not (tree / _MLAS / "lib" / _KERNEL).is_file():
-        raise BuildError(f"{tree} does not hold the patched sources; run a build first")
+    require(tree, _KERNEL, _OBJDUMP)
     lines = []
     with TemporaryDirectory(prefix="ortpatch-") as folder:
         for name, sides in _WORK.items():
@@ -111,8 +97,4 @@ def table(tree: Path) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        print(table(default_cache_dir() / "tree"))
-    except BuildError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(3)
+    print_table(table)
