@@ -12,10 +12,12 @@ from ortpatch.bench.machine import Machine
 from ortpatch.bench.report import Measurement, Report, Row
 from ortpatch.build import toolchain
 from ortpatch.build.options import host_architecture
-from tools.series.standin import POOL, POOL_TEXT, TEST, Bench, git, write
+from ortpatch.series.pr.upstream import with_present_includes
+from tools.series.standin import POOL, POOL_TEXT, TEST, WINDOWS, Bench, git, write
 
 GTEST = {"onnxruntime/test/pool_test.cc": "TEST(Pool, Works) {}\n"}
 SCHEMA = "onnxruntime/core/graph/contrib_ops/defs.inc"
+OLD, NEW = (f"test/{folder}/graph_transform_test_builder.h" for folder in ("optimizer", "unittest_util"))
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +61,9 @@ def test_branch_and_text(bench: Bench, ours: Path) -> None:
     for part in (
         "### Description\n\nBecause of qdq/c.",
         "### Motivation and Context\n\nAddresses https://example.com/7",
-        "--gtest_filter='Pool.Works'",
+        "onnxruntime_test_all --gtest_filter='Pool.Works'",
+        "built and tested only on ONNX Runtime 1.21.0",
+        "3 files, within upstream's guideline of at most 10",
         '```python\nPARTS = ["b1", "b2"]\n\n@pytest.mark.parametrize("fix", PARTS)\ndef test_b(fix):',
         "assert 'b2' in ()",
         "| 2 failed | 2 passed | 1 failed, 1 passed |",
@@ -105,11 +109,77 @@ def test_a_speed_patch_needs_figures_and_docs_must_name_a_new_input(empty: Bench
     assert all(part in text for part in ("Some CPU", "6.50", "Method:"))
 
 
-def test_a_patch_for_another_processor_needs_no_figures(empty: Bench, ours: Path) -> None:
-    empty.commit("arm", GTEST, f"Tests: {TEST}::test_guard", "Proof: aarch64 suites under qemu")
+@pytest.mark.parametrize(
+    ("kind", "processor"), [("aarch64", "an aarch64 processor"), ("avx2", "an x86_64 processor with no more than AVX2")]
+)
+def test_a_patch_for_another_processor_passes_and_says_what_did_not_run(
+    empty: Bench, ours: Path, kind: str, processor: str
+) -> None:
+    empty.commit("other", GTEST, f"Tests: {TEST}::test_guard", f"Proof: {kind} suites under qemu")
     assert empty.run("export") == 0
-    assert empty.run("pr", "arm", "--python", ours) == 0, empty.out + empty.err
-    assert "aarch64 suites under qemu" in (empty.root / "reports/pr/arm.md").read_text()
+    assert empty.run("pr", "other", "--python", ours) == 0, empty.out + empty.err
+    text = (empty.root / "reports/pr/other.md").read_text()
+    for report in (empty.out, text):
+        assert f"passes with no run on {processor}" in report
+        assert "did not repeat: suites under qemu" in report
+    assert "the results are the same" not in text
+    assert "#### Speed" not in text
+
+
+def test_each_gtest_is_named_with_its_program_and_many_files_are_no_failure(empty: Bench, ours: Path) -> None:
+    folders = {"providers/cpu": "Op", "contrib_ops": "Contrib", "optimizer": "Pass", "mlas/unittest": "Mlas"}
+    files = {f"onnxruntime/test/{folder}/a_test.cc": f"TEST({suite}, A) {{}}\n" for folder, suite in folders.items()}
+    (empty.tree / WINDOWS).unlink()
+    empty.commit("wide", files | {f"{n}.txt": f"{n}\n" for n in range(6)}, f"Tests: {TEST}::test_a")
+    assert empty.run("export") == 0
+    assert empty.run("pr", "wide", "--python", ours) == 0, empty.out + empty.err
+    text = (empty.root / "reports/pr/wide.md").read_text()
+    assert {line for line in text.splitlines() if "--gtest_filter" in line} == {
+        "onnxruntime_provider_test --gtest_filter='Contrib.A:Op.A'",
+        "onnxruntime_test_all --gtest_filter='Pass.A'",
+        "onnxruntime_mlas_test --gtest_filter='Mlas.A'",
+    }
+    assert "On 1.21.0, the operator tests are in `onnxruntime_test_all`." in text
+    assert all("11 files, over upstream's guideline of at most 10" in report for report in (empty.out, text))
+
+
+def test_upstream_paths_go_on_a_branch_of_their_own(empty: Bench, ours: Path) -> None:
+    file = "onnxruntime/test/optimizer/pool_test.cc"
+    first = f'#include "{OLD}"\n#include "test/util/include/asserts.h"\nTEST(Pool, One) {{}}\n'
+    second = first + "TEST(Pool, Two) {}\n"
+    empty.commit("one", {file: first}, f"Tests: {TEST}::test_a")
+    empty.commit("two", {file: second}, "Requires: one", f"Tests: {TEST}::test_a")
+    assert empty.run("export") == 0
+    page = empty.root / "reports/pr/two.md"
+
+    assert empty.run("pr", "two", "--python", ours) == 0, empty.out + empty.err
+    assert "--upstream-paths writes its new path" in empty.out
+    assert f"must become `{NEW}`" in page.read_text()
+    assert git(empty.tree, "branch", "--list", "pr-upstream/*") == ""
+
+    assert empty.run("pr", "two", "--python", ours, "--upstream-paths", "--json") == 0, empty.out + empty.err
+    report = json.loads(empty.out)
+    assert (report["branch"], report["files"]) == ("pr-upstream/two", 1)
+    versions = [
+        git(empty.tree, "show", f"{at}:{file}") + "\n" for at in ("pr/two", "pr-upstream/two^", "pr-upstream/two")
+    ]
+    assert versions == [second, first.replace(OLD, NEW), second.replace(OLD, NEW)]
+    assert "That line was not compiled" in page.read_text()
+    assert "may have moved on main: `test/util/include/asserts.h`." in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "original", "expected"),
+    [
+        (f'#include "{OLD}"\r\n', "", f'#include "{NEW}"\r\n'),
+        ('#include "graph_transform_test_builder.h"\n', "", f'#include "{NEW}"\n'),
+        (f'#include "{OLD}"\nint a;\n', f'#include "{OLD}"\n', None),
+        (f'// See "{OLD}".\n', "", None),
+    ],
+)
+def test_only_new_includes_are_moved(text: str, original: str, expected: str | None) -> None:
+    moved = with_present_includes("onnxruntime/test/optimizer/a_test.cc", text.encode(), original.encode())
+    assert moved.decode() == (expected or text)
 
 
 def test_a_folder_or_a_local_patch_makes_no_request(bench: Bench, ours: Path) -> None:

@@ -108,7 +108,8 @@ def _pr(project: Project, arguments: argparse.Namespace) -> int:
         output, filter(None, [arguments.benchmark, project.patches / "series", *(p.path for p in series)])
     )
     figures = read_figures(arguments.benchmark) if arguments.benchmark else None
-    request = prepare.prepare(series, patch, _wheels(project, arguments), _tree(project, arguments), output, figures)
+    wheels, tree = _wheels(project, arguments), _tree(project, arguments)
+    request = prepare.prepare(series, patch, wheels, tree, output, figures, upstream_paths=arguments.upstream_paths)
     _report(arguments, prepare.describe(request), **asdict(request))
     return 1 if any(result.problems for result in request.checks) else 0
 
@@ -161,6 +162,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("patch", metavar="PATCH")
     add("--benchmark", type=Path, metavar="FILE", help="a JSON report of 'ortpatch bench', for the figures")
     add("--output", type=Path, metavar="FILE", help="where the text goes (default: reports/pr/PATCH.md)")
+    add("--upstream-paths", action="store_true", help="also make pr-upstream/PATCH, with upstream's present includes")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,6 +3,7 @@
 import re
 
 from ortpatch.series.pr.change import Change, Check
+from ortpatch.series.pr.upstream import program_of
 
 _SCHEMA_DOCS, _KERNEL_DOCS = "docs/ContribOperators.md", "docs/OperatorKernels.md"
 _SCHEMA_FOLDER = "onnxruntime/core/graph/contrib_ops/"
@@ -29,9 +30,17 @@ def check_docs(change: Change) -> Check:
     return Check("operator docs", f"{len(schemas)} schema and {len(kernels)} kernel lists changed", problems)
 
 
+def gtests_by_program(change: Change) -> dict[str, list[str]]:
+    programs: dict[str, list[str]] = {}
+    for file in change.files():
+        if file.startswith("onnxruntime/test/"):
+            for suite, name in _GTEST.findall(change.lines(file)):
+                programs.setdefault(program_of(file), []).append(f"{suite}.{name}")
+    return programs
+
+
 def gtests(change: Change) -> list[str]:
-    files = [file for file in change.files() if file.startswith("onnxruntime/test/")]
-    return [f"{suite}.{name}" for file in files for suite, name in _GTEST.findall(change.lines(file))]
+    return [name for names in gtests_by_program(change).values() for name in names]
 
 
 def check_gtests(change: Change) -> Check:
