@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -149,6 +150,33 @@ def test_status_against_a_release(empty: Bench) -> None:
     empty.patch("fixed").write_text(empty.patch("fixed").read_text().replace("test_a", "test_b"))
     assert empty.run("status", "--write") == 0
     assert "Fixed-In 1.30.0 | not run |" in page.read_text()
+
+
+def test_the_page_says_what_to_send_and_what_to_drop(empty: Bench) -> None:
+    def lists() -> dict[str, list[str]]:
+        sections = (empty.root / "docs/patch-table.md").read_text().split("\n## ")[1:]
+        return {text.partition("\n")[0]: re.findall(r"(?m)^\| \[(\w+)\]", text) for text in sections}
+
+    empty.add("fixed", "test_a")
+    assert lists() == {"To send upstream": [], "To drop at the next rebase": [], "Not run": ["fixed"]}
+    empty.add("partly", "test_b", trailers=("Requires: fixed",))
+    empty.add("needed", "test_b[b2]")
+    empty.add("sent", "test_b[b2]", status="Submitted https://example.com/1")
+    empty.add("internal", "test_internal")
+    empty.add("local", "test_a", status="Inappropriate ours alone")
+    empty.add("claimed", "test_a", status="Fixed-In 1.30.0")
+    empty.add("new", "test_a")
+    assert empty.run("status", "fixed,partly,needed,sent,internal,local", "--against", "latest", "--write") == 0
+    assert lists() == {
+        "To send upstream": ["partly", "needed"],
+        "To drop at the next rebase": ["fixed"],
+        "Already submitted": ["sent"],
+        "Marked as fixed, but not confirmed": ["claimed"],
+        "Not judged": ["internal"],
+        "Not run": ["new"],
+        "Not for upstream": ["local"],
+    }
+    assert "`fixed.patch` is required by `partly.patch`" in (empty.root / "docs/patch-table.md").read_text()
 
 
 @pytest.mark.parametrize(
