@@ -52,7 +52,7 @@ jobs:
           restore-keys: ${{ matrix.name }}-cache-
       - run: ci/wheel --engine docker --arch ${{ matrix.arch }}
       # After the build, whose container has fetched the sources: on Ubuntu they would come from Debian's slow snapshot.
-      - run: ci/series && ci/avx2 --engine docker && ci/prove && ci/missing && ci/targets && ci/cpp --engine docker
+      - run: ci/series && ci/avx2 --engine docker && ci/prove && ci/missing && ci/faults && ci/targets && ci/cpp --engine docker
         if: matrix.name == 'x86_64'
       # Also after a failed test, so that its fix does not compile everything again.
       - uses: actions/cache/save@v5
