@@ -30,6 +30,11 @@ def test_reads_what_format_patch_writes(tmp_path: Path) -> None:
     assert patch.diff() == DIFF.encode()
 
 
+def test_spaces_after_the_paths_of_a_diff_are_no_part_of_them(tmp_path: Path) -> None:
+    (patch,) = load(tmp_path, {"a.patch": text(diff=DIFF.replace("a/f b/f\n", "a/f b/f  \n"))})
+    assert [file.path for file in patch.files] == ["f"]
+
+
 @pytest.mark.parametrize(
     ("mail", "complaint"),
     [

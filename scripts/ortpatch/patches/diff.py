@@ -48,7 +48,7 @@ def _unquote(name: bytes) -> str:
 
 
 def _paths(lines: Sequence[bytes]) -> tuple[str, str]:
-    both = lines[0][len(DIFF_START) :]
+    both = lines[0][len(DIFF_START) :].rstrip()
     old = new = _unquote(both[len(both) // 2 + 1 :])[2:]  # Unless it is renamed, "a/NAME b/NAME".
     for line in lines[1:6]:
         if match := re.fullmatch(rb"(?:rename|copy) (from|to) (.*)", line):
