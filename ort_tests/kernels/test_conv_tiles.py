@@ -57,6 +57,24 @@ def test_a_pointwise_conv(image, filters, strides, threads):
     check(image, (*filters, 1, 1), {"strides": strides}, intra_op_num_threads=threads)
 
 
+@THREADS
+@pytest.mark.parametrize(
+    ("image", "filters", "form"),
+    [
+        ((1, 48, 14, 14), (80, 48, 3, 3), {"strides": (2, 2), "pads": (1, 1, 1, 1)}),
+        ((2, 16, 25, 20), (64, 16, 5, 5), {"pads": (2, 2, 2, 2)}),
+        ((2, 32, 9, 11), (128, 16, 2, 3), {"dilations": (2, 3), "pads": (0, 9, 4, 1)}),
+        ((1, 16, 8, 8), (112, 16, 8, 8), {}),
+        ((1, 16, 1, 65), (64, 16, 1, 64), {"pads": (0, 2, 0, 1)}),
+        ((1, 32, 90, 1), (64, 32, 1, 2), {"pads": (0, 1, 0, 0)}),
+        ((0, 16, 6, 6), (64, 16, 2, 2), {}),
+    ],
+    ids=str,
+)
+def test_a_conv_of_a_small_image(image, filters, form, threads):
+    check(image, filters, form, intra_op_num_threads=threads)
+
+
 WINDOWS = pytest.mark.parametrize(
     ("size", "kernel", "form"),
     [
@@ -90,9 +108,14 @@ def test_a_depthwise_conv_outside_the_blocked_layout(channels, filters, size, ke
 
 
 @pytest.mark.parametrize("value", [np.inf, np.nan])
-@pytest.mark.parametrize(("filters", "level"), [((16, 3), "all"), ((3, 1), "extended")], ids=["first", "depthwise"])
+@pytest.mark.parametrize(
+    ("filters", "level"),
+    [((16, 3), "all"), ((3, 1), "extended"), ((64, 16), "all")],
+    ids=["first", "depthwise", "small"],
+)
 def test_a_value_that_is_not_finite_reaches_only_its_own_windows(filters, level, value):
-    layer, form = (integers(2, 3, 9, 11), integers(*filters, 3, 3), integers(filters[0])), {"pads": (1, 1, 1, 1)}
+    image, form = (2, max(filters[1], 3), 9, 11), {"pads": (1, 1, 1, 1)}
+    layer = integers(*image), integers(*filters, 3, 3), integers(filters[0])
     layer[0][0, 1, 4, -1] = layer[0][0, 2, -1, 0] = value
     (y,) = run(conv(*layer, **form), {"x": layer[0]}, level=level)
     np.testing.assert_array_equal(y, exact(*layer, **form))

@@ -123,6 +123,19 @@ def test_an_empty_batch():
     assert call("QLinearConv", 13, *operands, constants=range(1, 8)).run()[0].shape == (0, 8, 3, 3)
 
 
+@pytest.mark.parametrize("filters", [16, 70])
+def test_any_number_of_pixels(filters):
+    for pixels in range(1, 34):
+        check(random((1, 8, 1, pixels), "uint8"), random((filters, 8, 1, 1), "int8"))
+
+
+@pytest.mark.parametrize("scale", [np.nextafter(np.float32(1), 0, dtype=np.float32), 1, 1.5])
+def test_the_largest_sums_saturate_with_any_scale(scale):
+    operands = [np.zeros((1, 1, 1, 1), np.uint8), np.float32(scale), np.uint8(0), np.ones((2, 1, 1, 1), np.int8)]
+    operands += [np.float32(1), np.int8(0), np.float32(1), np.uint8(0), np.array([2**31 - 1, -(2**31)], np.int32)]
+    assert call("QLinearConv", 13, *operands, constants=range(1, 9)).run()[0].ravel().tolist() == [255, 0]
+
+
 def test_a_huge_scale_saturates():
     operands = [np.array([[[[0, 1, 2]]]], np.uint8), np.float32(1e20), np.uint8(1), np.ones((1, 1, 1, 1), np.int8)]
     operands += [np.float32(1e10), np.int8(0), np.float32(1), np.uint8(9)]

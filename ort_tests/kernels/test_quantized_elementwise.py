@@ -74,6 +74,15 @@ def test_add_and_mul(shapes, op_type, threads, dtype):
     np.testing.assert_array_equal(contrib(op_type, *operands, threads=threads), expected, strict=True)
 
 
+@pytest.mark.skipif(IS_ARM, reason="ORT's kernel there has fixed-point sums.")
+@pytest.mark.parametrize("power", [0, 19, 20, 30])
+def test_add_saturates_with_any_ratio_of_scales(power):
+    a, b = np.arange(256, dtype=np.uint8), np.full(256, 3, np.uint8)
+    one, zero = np.float32(1), np.uint8(0)
+    actual = contrib("QLinearAdd", a, np.float32(2**power), zero, b, one, zero, one, zero)
+    np.testing.assert_array_equal(actual, quantized(a * 2.0**power + b, 0, "uint8"), strict=True)
+
+
 @TYPES
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("rows", "widths"), [(3001, (16, 3, 0, 40)), (3, (2049, 5000, 1))], ids=str)

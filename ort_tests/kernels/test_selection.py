@@ -68,6 +68,16 @@ def test_extremes_of_rows_and_columns_of_any_width(op_type, width):
         np.testing.assert_array_equal(call(op_type, 13, x, keepdims=0, **where).run()[0], function(x, axis))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("op_type", ["ArgMax", "ArgMin"])
+def test_the_first_extreme_of_a_long_column(op_type, dtype):
+    x = np.rint(random((2, 300, 5), dtype, scale=2))
+    x[0, 0, 0] = x[0, -1, 1] = x[0, [7, 8, 99], 2] = np.nan
+    x[0, 5:9, 3], x[0, :, 4] = [np.inf, -np.inf, np.inf, -np.inf], np.arange(300)
+    expected = getattr(np, op_type.lower())(x, 1)
+    np.testing.assert_array_equal(call(op_type, 13, x, keepdims=0, axis=1).run()[0], expected)
+
+
 def test_int32_quotients_and_remainders_are_exact():
     extremes = np.array([-(2**31), 1 - 2**31, -46341, -2, 1, 3, 46341, 2**31 - 2, 2**31 - 1], np.int32)
     x, y = np.concatenate([extremes, random(99, "int32")])[:, None], np.concatenate([extremes, random(9, "int16")])

@@ -55,6 +55,16 @@ def test_the_error_is_within_the_bound(image, filters, pads, is_static):
         assert_within_the_bound(y, exact(x, w, pads), x, w)
 
 
+@pytest.mark.native
+@pytest.mark.parametrize("image", [(1, 144, 7, 7), (1, 96, 14, 14), (3, 96, 14, 14)], ids=str)
+def test_a_wide_layer_of_a_known_batch(image):
+    x, w = random(image), random((144, image[1], 3, 3))
+    model = conv(x, w)
+    for value in model.graph.input[0], model.graph.output[0]:
+        value.type.tensor_type.shape.dim[0].dim_value = len(x)
+    assert_within_the_bound(run(model, {"x": x})[0], exact(x, w), x, w)
+
+
 @pytest.mark.parametrize(
     ("op_type", "function"),
     [("Relu", lambda y: np.maximum(y, 0)), ("Tanh", np.tanh), ("LeakyRelu", lambda y: np.maximum(y, y / 100))],

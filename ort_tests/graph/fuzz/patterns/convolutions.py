@@ -136,3 +136,19 @@ def wide_conv(g: Builder) -> str:
     largest = max(np.abs(array[np.isfinite(array)]).max(initial=3) for array in arrays if array.dtype.kind == "f")
     g.quantum = max(g.quantum, 1e-6 * (2 * 9 * channels * 3) * float(largest) * 2)
     return g.op(g.pick("activation", "Identity", "Relu", "LeakyRelu", "Tanh"), y)
+
+
+@pattern("NchwcTransformer", "ConvAddActivationFusion")
+def deep_conv(g: Builder) -> str:
+    """Many filters on a small image, as at the end of a classifier."""
+    group, kernel = g.vary("groups", 1, 2), [g.pick("height", 1, 2, 4), g.pick("width", 2, 3, 5)]
+    channels, filters = g.pick("channels", 16, 20, 32), g.pick("filters", 64, 72, 80)
+    batch = g.vary("empty batch", g.pick("batch", 1, 2), 0, weight=0.5)
+    x, attributes = g.input([batch, group * channels, *(g.pick("side", 9, 10, 13) for _ in "hw")]), window(g, kernel)
+
+    def conv() -> str:
+        bias = g.weight([group * filters]) if g.pick("bias", True, False) else None
+        return g.op("Conv", x, g.weight([group * filters, channels, *kernel]), bias, group=group, **attributes)
+
+    y = g.op("Add", conv(), conv()) if g.pick("residual", True, False) else conv()
+    return g.op(g.pick("activation", "Identity", "Relu", "LeakyRelu"), y)
