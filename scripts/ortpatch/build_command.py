@@ -11,7 +11,7 @@ from ortpatch.build.engines import choice, cpus, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import default_cache_dir, project_root
-from ortpatch.testing import cpp, plan, sanitized
+from ortpatch.testing import cpp, existing, plan, sanitized
 
 
 def _positive(text: str) -> int:
@@ -44,6 +44,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--engine", choices=choice.CHOICES, default="auto", help="where to build (default: the first that works)")
     add("--base-image", metavar="IMAGE", help="the Debian 12 image under the toolchain's (default: the official one)")
     add("--cpp", action="store_true", help="with `test`: run the patches' C++ tests instead, also under sanitizers")
+    add("--ort-tests", action="store_true", help="with `test`: run ORT's own C++ tests instead, unpatched and patched")
     add("--asan", action="store_true", help="print last the path of a Python whose onnxruntime has AddressSanitizer")
     add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
     add("--quick", action="store_true", help="with `test`: under qemu, run only a share of each test's cases")
@@ -117,17 +118,21 @@ def run(arguments: argparse.Namespace) -> int:
         os.environ[channel.VARIABLE] = channel.as_url(arguments.conda_channel, "--conda-channel:")
     output_dir = _output_dir(arguments)
     options = _options(arguments)
-    for flag in "cpu", "cpp", "quick":
-        if getattr(arguments, flag) and not arguments.test:
+    for flag in "cpu", "cpp", "ort-tests", "quick":
+        if getattr(arguments, flag.replace("-", "_"), False) and not arguments.test:
             raise InputError(f"--{flag} goes with `test`")
     if arguments.base_image and arguments.engine == "host":
         raise InputError("--base-image does not go with --engine host")
     if arguments.asan and (arguments.test or arguments.custom_ops or options.architectures != (host_architecture(),)):
         raise InputError("--asan builds for this machine only, and does not go with `test` or --custom-ops")
-    if arguments.cpp:
-        cpp.check(options, arguments.cpu)
+    ort_tests = getattr(arguments, "ort_tests", False)
+    if arguments.cpp and ort_tests:
+        raise InputError("--cpp does not go with --ort-tests")
+    if arguments.cpp or ort_tests:
+        cpp.check(options, arguments.cpu, "--cpp" if arguments.cpp else "--ort-tests")
         place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
-        return cpp.execute(options, place, _home() / "reports", arguments.pytest_arguments)
+        execute = cpp.execute if arguments.cpp else existing.execute
+        return execute(options, place, _home() / "reports", arguments.pytest_arguments)
     runs = plan.make(options, arguments.cpu, arguments.quick) if arguments.test else []
     wheels = arguments.test or arguments.shared_lib or not arguments.custom_ops
     if wheels:

@@ -56,6 +56,7 @@ class Objects:
             "ORTPATCH_APART": ";".join(sorted(_short_names(added - tests) | self.clashes)),
             "ORTPATCH_ADDED": ";".join(sorted(added - tests)),
             "ORTPATCH_CPP_TESTS": "",
+            "ORTPATCH_EXISTING_TESTS": "OFF",
             "ORTPATCH_SANITIZED_BINDING": "OFF",
             "ORTPATCH_PYTHON_INCLUDE": interpreters.headers(python, self.options.cache_dir),
             "Python_EXECUTABLE": generator,

@@ -18,9 +18,9 @@ from ortpatch.testing import plan, sanitized, suites
 _PROGRAMS = {"cpp": "ortpatch_tests", "cpp-sanitized": "ortpatch_tests_sanitized"}
 
 
-def check(options: Options, cpu_names: Sequence[str]) -> None:
+def check(options: Options, cpu_names: Sequence[str], flag: str = "--cpp") -> None:
     if cpu_names or options.architectures != (host_architecture(),):
-        raise InputError(f"--cpp runs on this machine's own CPU, so only for --arch {host_architecture()}")
+        raise InputError(f"{flag} runs on this machine's own CPU, so only for --arch {host_architecture()}")
 
 
 def _run(program: Path, arguments: Sequence[str], libraries: Sequence[Path]) -> tuple[int, str]:

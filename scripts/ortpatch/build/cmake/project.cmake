@@ -4,6 +4,7 @@
 #   ORTPATCH_WARNINGS    ON keeps the compiler's warnings
 set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
 include("${ORTPATCH_CMAKE_DIR}/cpp_tests.cmake")
+include("${ORTPATCH_CMAKE_DIR}/existing_tests.cmake")
 include("${ORTPATCH_CMAKE_DIR}/sanitizers.cmake")
 include("${ORTPATCH_CMAKE_DIR}/unity.cmake")
 
@@ -61,6 +62,9 @@ function(ortpatch_finish)
   ortpatch_merge_sources()
   if(ORTPATCH_CPP_TESTS)
     ortpatch_add_cpp_tests()
+  endif()
+  if(ORTPATCH_EXISTING_TESTS)
+    ortpatch_add_existing_tests()
   endif()
   if(ORTPATCH_SANITIZED_BINDING)
     ortpatch_add_sanitized_binding()
