@@ -93,11 +93,13 @@ def test_a_table_is_not_converted_for_the_sake_of_its_neighbours():
     [
         (128, (150, 128, 3, 3), 1),
         (132, (600, 132, 1, 1), 1),
+        (244, (70, 244, 3, 3), 1),
+        (128, (390, 128, 5, 5), 1),
         (3, (140, 3, 7, 7), 1),
         (64, (64, 32, 3, 3), 2),
         (404, (404, 1, 7, 7), 404),
     ],
-    ids=["wide", "pointwise", "first", "grouped", "depthwise"],
+    ids=["wide", "pointwise", "deep", "deep and wide", "first", "grouped", "depthwise"],
 )
 def test_a_conv_is_blocked_with_its_filter_in_float16(channels, shape, group, threads):
     form = f"<group = {group}, pads = {[shape[2] // 2] * 4}>"

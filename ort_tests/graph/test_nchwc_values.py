@@ -8,9 +8,9 @@ import pytest
 
 from ortpatch.catalog.fusions.sketch import Sketch, draw
 from support.cpu import IS_ARM
-from support.graphs import Array, nodes, op_counts, random
+from support.graphs import Array, nodes, op_counts, parse, random
 from support.opsets import NEWEST
-from support.sessions import assert_valid, run
+from support.sessions import assert_valid, optimize, run
 
 blocked = pytest.mark.skipif(IS_ARM, reason="only x86 has the NCHWc layout")
 
@@ -32,6 +32,33 @@ def test_the_mean_of_a_large_image_keeps_an_infinity() -> None:
     image[0, 0, 39, 40], image[0, 1, 0, 0], image[0, 2, 20, 0] = np.inf, -np.inf, np.nan
     example = draw(lambda g: g("GlobalAveragePool", g.conv(g.input(*image.shape, values=image), 4, 4, 1, 4)), 17)
     assert_valid(example.model, example.feeds, tolerance=1e-5)
+
+
+def subnormal_conv(other: float) -> tuple[onnx.ModelProto, Array, Array]:
+    """Channel 1 is read, and channel 2 written, with subnormal weights alone."""
+    w, bias = np.full((16, 16, 1, 1), other, np.float32), np.full(16, other, np.float32)
+    w[:, 1], w[2], bias[2] = -1e-40, 1e-41, 1e-42
+    text = "g (float[1, 16, 3, 3] x) => (float[1, 16, 3, 3] y) { y = Conv (x, w, bias) }"
+    return parse(text, w=w, bias=bias), w[:, :, 0, 0].astype(np.float64), bias
+
+
+@blocked
+def test_a_blocked_conv_has_no_subnormal_weights() -> None:
+    model, w, bias = subnormal_conv(0.5)
+    x = random((1, 16, 3, 3))
+    x[0, 1, 0, 0] = np.inf
+    for tensor in optimize(model).graph.initializer:
+        values = np.abs(onnx.numpy_helper.to_array(tensor))
+        assert not ((values > 0) & (values < np.finfo(np.float32).tiny)).any()
+    expected = np.einsum("mc,nchw->nmhw", w, x) + bias[:, None, None]
+    np.testing.assert_allclose(run(model, {"x": x})[0], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_subnormal_weights_stay_where_all_are_tiny() -> None:
+    model, w, bias = subnormal_conv(1e-37)
+    x = np.full((1, 16, 3, 3), 1e30, np.float32)
+    expected = np.einsum("mc,nchw->nmhw", w, x) + bias[:, None, None]
+    np.testing.assert_allclose(run(model, {"x": x})[0], expected, rtol=1e-5)
 
 
 def with_infinities(*shape: int) -> Array:

@@ -148,7 +148,11 @@ def deep_conv(g: Builder) -> str:
 
     def conv() -> str:
         bias = g.weight([group * filters]) if g.pick("bias", True, False) else None
-        return g.op("Conv", x, g.weight([group * filters, channels, *kernel]), bias, group=group, **attributes)
+        sizes = [group * filters, channels, *kernel]
+        w = g.weight(sizes)
+        if g.twist("subnormal weights"):
+            w = g.op("Mul", w, g.constant(np.where(np.arange(channels) % 3, 1, 1e-40).reshape(-1, 1, 1)))
+        return g.op("Conv", x, w, bias, group=group, **attributes)
 
     y = g.op("Add", conv(), conv()) if g.pick("residual", True, False) else conv()
     return g.op(g.pick("activation", "Identity", "Relu", "LeakyRelu"), y)
