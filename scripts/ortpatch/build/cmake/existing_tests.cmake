@@ -22,7 +22,7 @@ function(ortpatch_add_existing_tests)
     target_compile_options(ortpatch_existing_${name} PRIVATE -O0 -Wp,-U_FORTIFY_SOURCE)
   endforeach()
   # Their reference loops would run for many minutes.
-  target_compile_options(ortpatch_existing_mlas_cases PRIVATE -O1)
+  target_compile_options(ortpatch_existing_mlas_cases PRIVATE -O3)
   target_include_directories(ortpatch_existing_mlas_cases PRIVATE "${ONNXRUNTIME_ROOT}/core/mlas/inc")
   set_source_files_properties("${tests}/framework/allocation_planner_test.cc" "${tests}/framework/inference_session_test.cc"
                               PROPERTIES INCLUDE_DIRECTORIES "${ORTPATCH_DEPS}/nlohmann_json/include")
