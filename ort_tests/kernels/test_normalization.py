@@ -139,6 +139,16 @@ def test_lp_normalization_at_any_scale(dtype: str, p: int) -> None:
     assert_same(call("LpNormalization", 21, x.astype(dtype), axis=0, p=p).run(), [expected.astype(dtype)], 1e-6)
 
 
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("width", [2, 3, 4, 13, 70])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_lp_normalization_of_rows(dtype: str, width: int, p: int) -> None:
+    info, direction = np.finfo(dtype), np.linspace(0.25, 1, width) * (-1) ** np.arange(width)
+    x = np.outer([float(info.max), 1, float(info.tiny) * 8, 0], direction)
+    expected = np.outer([1, 1, 1, 0], direction / np.linalg.norm(direction, p))
+    assert_same(call("LpNormalization", 21, x.astype(dtype), p=p).run(), [expected.astype(dtype)], 1e-6)
+
+
 @pytest.mark.parametrize("size", [1, 3, 4, 2**31 - 1])
 @pytest.mark.parametrize("shape", [(2, 7), (2, 7, 3, 2), (1, 7, 2, 1, 5), (2, 7, 0)])
 def test_lrn(shape: tuple[int, ...], size: int) -> None:

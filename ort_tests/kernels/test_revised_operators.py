@@ -96,6 +96,16 @@ def test_space_to_depth_and_back(opset: int, mode: str | None, dtype: str) -> No
     assert_same(call("DepthToSpace", opset, deep, **attributes).run(), [x])
 
 
+@pytest.mark.parametrize("block", [1, 2, 5])
+@pytest.mark.parametrize(("batch", "rows", "columns"), [(2, 1, 1), (1, 7, 2), (2, 2, 33), (0, 2, 2), (1, 2, 0)])
+def test_space_to_depth_of_any_width(batch: int, rows: int, columns: int, block: int) -> None:
+    x = random((batch, 3, rows * block, columns * block))
+    deep = x.reshape(batch, 3, rows, block, columns, block).transpose(0, 3, 5, 1, 2, 4)
+    deep = deep.reshape(batch, 3 * block**2, rows, columns)
+    assert_same(call("SpaceToDepth", 13, x, blocksize=block).run(), [deep])
+    assert_same(call("DepthToSpace", 13, deep, blocksize=block).run(), [x])
+
+
 def test_space_to_depth_refuses_an_unknown_mode() -> None:
     with pytest.raises(Exception, match="mode"):
         call("SpaceToDepth", 28, random((1, 1, 2, 2)), blocksize=2, mode="RDC").run()
