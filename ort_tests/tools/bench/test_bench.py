@@ -58,8 +58,9 @@ def test_the_worst_row_decides() -> None:
 
 def test_memory_must_stay_under_its_bound() -> None:
     row = Row("large-mlp-float16", 1, {"ours": timed(1, memory=130), "stock": timed(1, memory=100)})
-    found = {verdict.target.quantity: verdict.status for verdict in targets.judge(report_of(row))}
-    assert found == {"load_seconds": "met", "peak_bytes": "missed"}
+    verdicts = [verdict for verdict in targets.judge(report_of(row)) if verdict.target.peer == "stock"]
+    found = {verdict.target.quantity: verdict.status for verdict in verdicts}
+    assert found == {"seconds": "met", "load_seconds": "met", "peak_bytes": "missed"}
 
 
 def test_every_target_has_a_default_workload() -> None:

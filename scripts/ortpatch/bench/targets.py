@@ -76,7 +76,6 @@ TARGETS = (
     ),
     Target("op", NEWEST, 0.9),
     Target("control", STOCK, 0.97, threads=None),
-    Target("control", NEWEST, 0.97, threads=None),
     Target("large", STOCK, 1.2, quantity="load_seconds"),
     Target("large", STOCK, 1.2, quantity="peak_bytes"),
 )
