@@ -50,9 +50,9 @@ def _lay_out_data(tests: Path, folder: Path, python: Path) -> None:
     for model in (tests.parent / "python/datasets").glob("*.onnx"):
         shutil.copy(model, data)
     say("writing the tests' models")
+    environment = process.plain_python_environment()
     for script in sorted(data.rglob("*.py")):
         # One that needs PyTorch or another model fails, and so do its tests, on both trees.
-        environment = process.plain_python_environment()
         subprocess.run([python, script.name], cwd=script.parent, env=environment, capture_output=True, check=False)
 
 

@@ -37,14 +37,13 @@ class Program:
     def _output(self, names: Sequence[str]) -> str:
         # In a filter, a hyphen starts the patterns to leave out.
         command = [str(self.path), f"--gtest_filter={':'.join(names).replace('-', '?')}", "--gtest_color=no"]
-        with subprocess.Popen(
-            command, cwd=self.folder, env=self.environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as child:
-            try:
-                return child.communicate(timeout=_SECONDS)[0].decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                child.kill()
-                return child.communicate()[0].decode(errors="replace")
+        try:
+            output = subprocess.check_output(
+                command, cwd=self.folder, env=self.environment, stderr=subprocess.STDOUT, timeout=_SECONDS
+            )
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            output = error.output or b""
+        return output.decode(errors="replace")
 
     def _batch(self, names: Sequence[str]) -> dict[str, tuple[str, str]]:
         results: dict[str, tuple[str, str]] = {}
