@@ -10,7 +10,7 @@ from ortpatch.files import read_bytes, read_text, write_atomically, write_json
 from ortpatch.patches.patchset import Patch, load_series
 from ortpatch.series.against import FIXED, NEEDED, PARTLY_FIXED, UNKNOWN, Finding
 from ortpatch.series.project import Project
-from ortpatch.tables import markdown_line
+from ortpatch.tables import markdown_head, markdown_line
 
 PAGE = "docs/patch-table.md"
 _FINDINGS = "upstream.json"
@@ -23,7 +23,7 @@ Each patch is in one of the lists below, in the order of `patches/series`. Its h
 column comes from running the patch's tests on an official wheel, with
 `ortpatch series status --against latest --write`; see [series.md](series.md#is-a-patch-still-needed).
 """
-_COLUMNS = "| Patch | Subject | Lines | Tests | Upstream status | Official release |\n|---|---|---|---|---|---|"
+_COLUMNS = markdown_head(["Patch", "Subject", "Lines", "Tests", "Upstream status", "Official release"])
 
 
 class _Group(Enum):
