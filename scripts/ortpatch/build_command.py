@@ -11,7 +11,9 @@ from ortpatch.build.engines import choice, cpus, stages
 from ortpatch.build.options import ARCHITECTURES, Options, host_architecture
 from ortpatch.errors import BuildError, InputError
 from ortpatch.files import default_cache_dir, project_root
-from ortpatch.testing import cpp, existing, plan, sanitized
+from ortpatch.testing import cpp, existing, other_builds, plan, sanitized
+
+_COMPILED_TESTS = {"--cpp": cpp.execute, "--ort-tests": existing.execute, "--other-builds": other_builds.execute}
 
 
 def _positive(text: str) -> int:
@@ -45,6 +47,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--base-image", metavar="IMAGE", help="the Debian 12 image under the toolchain's (default: the official one)")
     add("--cpp", action="store_true", help="with `test`: run the patches' C++ tests instead, also under sanitizers")
     add("--ort-tests", action="store_true", help="with `test`: run ORT's own C++ tests instead, unpatched and patched")
+    add("--other-builds", action="store_true", help="with `test`: compile as minimal, no-contrib and clang builds do")
     add("--asan", action="store_true", help="print last the path of a Python whose onnxruntime has AddressSanitizer")
     add("--cpu", action="append", choices=list(cpus.CPUS), default=[], help="test under qemu on this; may be repeated")
     add("--quick", action="store_true", help="with `test`: under qemu, run only a share of each test's cases")
@@ -118,21 +121,20 @@ def run(arguments: argparse.Namespace) -> int:
         os.environ[channel.VARIABLE] = channel.as_url(arguments.conda_channel, "--conda-channel:")
     output_dir = _output_dir(arguments)
     options = _options(arguments)
-    for flag in "cpu", "cpp", "ort-tests", "quick":
+    for flag in "cpu", "cpp", "ort-tests", "other-builds", "quick":
         if getattr(arguments, flag.replace("-", "_"), False) and not arguments.test:
             raise InputError(f"--{flag} goes with `test`")
     if arguments.base_image and arguments.engine == "host":
         raise InputError("--base-image does not go with --engine host")
     if arguments.asan and (arguments.test or arguments.custom_ops or options.architectures != (host_architecture(),)):
         raise InputError("--asan builds for this machine only, and does not go with `test` or --custom-ops")
-    ort_tests = getattr(arguments, "ort_tests", False)
-    if arguments.cpp and ort_tests:
-        raise InputError("--cpp does not go with --ort-tests")
-    if arguments.cpp or ort_tests:
-        cpp.check(options, arguments.cpu, "--cpp" if arguments.cpp else "--ort-tests")
+    flags = [flag for flag in _COMPILED_TESTS if getattr(arguments, flag[2:].replace("-", "_"), False)]
+    if len(flags) > 1:
+        raise InputError(f"{flags[0]} does not go with {flags[1]}")
+    if flags:
+        cpp.check(options, arguments.cpu, flags[0])
         place = choice.choose(arguments.engine, arguments.base_image, options.cache_dir, options.mirror)
-        execute = cpp.execute if arguments.cpp else existing.execute
-        return execute(options, place, _home() / "reports", arguments.pytest_arguments)
+        return _COMPILED_TESTS[flags[0]](options, place, _home() / "reports", arguments.pytest_arguments)
     runs = plan.make(options, arguments.cpu, arguments.quick) if arguments.test else []
     wheels = arguments.test or arguments.shared_lib or not arguments.custom_ops
     if wheels:

@@ -110,3 +110,26 @@ def test_selection_follows_requires(series: list[Patch], only: list[str], withou
 def test_impossible_selections(series: list[Patch], only: list[str], without: list[str], complaint: str) -> None:
     with pytest.raises(InputError, match=complaint):
         select(series, only, without)
+
+
+@pytest.mark.parametrize(
+    ("only", "without", "expected"),
+    [
+        (["x/whole"], [], "x/whole x/part y/smaller"),
+        ([], ["whole"], "y/left"),
+        (["=x/whole"], [], "x/whole"),
+        ([], ["=x/whole"], "x/part y/smaller y/user y/left"),
+        (["x/part"], ["y/smaller"], "x/part"),
+        (["x/dropped"], [], "y/left"),
+    ],
+)
+def test_a_name_selects_all_that_was_split_from_it(tmp_path, only, without, expected):
+    trailers = {
+        "x/whole": [],
+        "x/part": ["Split-From: x/whole.patch"],
+        "y/smaller": ["Split-From: x/part.patch"],
+        "y/user": ["Requires: x/part.patch"],
+        "y/left": ["Split-From: x/dropped.patch"],
+    }
+    series = load(tmp_path, {f"{name}.patch": text(*lines) for name, lines in trailers.items()})
+    assert [patch.name.removesuffix(".patch") for patch in select(series, only, without)] == expected.split()

@@ -1,6 +1,7 @@
 """checkout, export and check."""
 
 import codecs
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -177,3 +178,18 @@ def test_check_finds(bench: Bench, file: str, old: str, new: str, complaint: str
     replace_in(bench.root / file, old, new)
     assert bench.run("check") == 1
     assert complaint in bench.out
+
+
+def test_check_counts_the_files_of_what_a_patch_requires(empty: Bench) -> None:
+    tests = f"Tests: {TEST}::test_a"
+    empty.commit("ten", {f"{number}.txt": "new\n" for number in range(10)}, tests)
+    empty.add("more", "test_a", trailers=("Requires: ten.patch",))
+    empty.add("fixed", "test_a", trailers=("Requires: ten.patch",), status="Fixed-In 1.30.0")
+    assert empty.run("check") == 1
+    assert re.findall(r"(\w+)\.patch:\d+: touches (\d+) files", empty.out) == [("more", "11")]
+
+    replace_in(empty.patch("more"), tests, f"Large: It extends all ten.\n{tests}")
+    assert empty.run("check") == 0, empty.out
+    replace_in(empty.patch("ten"), tests, f"Large: It once was.\n{tests}")
+    assert empty.run("check") == 1
+    assert "remove 'Large:'" in empty.out

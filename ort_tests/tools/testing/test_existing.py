@@ -49,6 +49,11 @@ def test_the_tests_after_a_crash_still_run(tmp_path):
     }
 
 
+def test_tests_can_be_left_out(tmp_path):
+    left_out = {"Suite.Passes", "Suite.Crashes", "Typed/0.Skips"}
+    assert list(program(tmp_path).run(1, leave_out=left_out)) == ["Suite.Fails", "Many/Values.Passes/0"]
+
+
 def test_a_program_that_starts_no_test_is_an_error(tmp_path):
     with pytest.raises(BuildError, match=r"did not start Suite\.Passes"):
         program(tmp_path, NAMES="").run(jobs=1)

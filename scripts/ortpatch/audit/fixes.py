@@ -11,7 +11,9 @@ _TEST = re.compile(r"(?:.*/)?test_cases\.py::test_(\w+)(?:\[(.*)\])?")
 
 class Fixes:
     def __init__(self, series: Sequence[Patch]) -> None:
-        matches = ((patch.name, _TEST.fullmatch(test)) for patch in series for test in patch.tests)
+        # A shared function fixes nothing by itself. Its patch names the tests of a caller.
+        fixes = [patch for patch in series if not patch.name.startswith("helpers/")]
+        matches = ((patch.name, _TEST.fullmatch(test)) for patch in fixes for test in patch.tests)
         self._claims = [(name, match[1], match[2]) for name, match in matches if match]
 
     def of_case(self, case: Case) -> list[str]:

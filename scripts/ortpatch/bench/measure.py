@@ -74,20 +74,22 @@ def _saved(model: onnx.ModelProto | Path, path: Path) -> Path:
 
 
 def _contest(entrants: Sequence[_Entrant], workload: Workload, feeds: Values, seconds: float) -> None:
-    for _ in range(workload.loads):
+    rounds = 0
+    for load in range(1, workload.loads + 1):
         ours = entrants[0].load(feeds)
         for entrant in entrants[1:]:
             theirs = entrant.load(feeds)
             if ours and theirs and (found := differences(ours, theirs, workload.tolerance)):
                 entrant.measurement.difference = str(found[0])
-    rounds, end = 0, time.monotonic() + seconds * len(entrants)
-    while rounds < _MIN_ROUNDS or time.monotonic() < end:
-        if all(entrant.measurement.error for entrant in entrants):
-            break
-        first = rounds % len(entrants)
-        for entrant in (*entrants[first:], *entrants[:first]):
-            entrant.time(min(_TURN_SECONDS, seconds / _MIN_ROUNDS))
-        rounds += 1
+        # Where a process's buffers and code happen to lie moves a short run by some percent, for all its life.
+        end = time.monotonic() + seconds * len(entrants) / workload.loads
+        while rounds * workload.loads < _MIN_ROUNDS * load or time.monotonic() < end:
+            if all(entrant.measurement.error for entrant in entrants):
+                return
+            first = rounds % len(entrants)
+            for entrant in (*entrants[first:], *entrants[:first]):
+                entrant.time(min(_TURN_SECONDS, seconds / _MIN_ROUNDS))
+            rounds += 1
 
 
 def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[int], seconds: float) -> Iterator[Row]:

@@ -71,10 +71,9 @@ TARGETS = (
     Target("real", NEWEST, 0.97, threads=None),
     *(
         Target(pattern, peer, 0.97, threads=None)
-        for pattern in ("silu", "int8", "gqa", "large")
+        for pattern in ("silu", "int8", "gqa", "large", "op")
         for peer in (STOCK, NEWEST)
     ),
-    Target("op", NEWEST, 0.9),
     Target("control", STOCK, 0.97, threads=None),
     Target("large", STOCK, 1.2, quantity="load_seconds"),
     Target("large", STOCK, 1.2, quantity="peak_bytes"),

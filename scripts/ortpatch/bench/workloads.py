@@ -48,7 +48,7 @@ class Workload:
     twin: Twin | None = None
     torch_function: str = ""
     openvino: bool = True
-    loads: int = 1  # How many fresh processes measure load time and memory.
+    loads: int = 1  # How many fresh processes of each peer measure load time and memory, and share the rounds.
     threaded: bool = True  # Otherwise it runs only at the lowest thread count.
     default: bool = True
     counted: bool = False  # Whether the report gives its share of the machine's limit.
@@ -141,7 +141,7 @@ def _all() -> Iterator[Workload]:
     for dtype, powers in (("float16", range(10, 25, 2)), ("float32", (10, 16, 20, 24))):
         for power in powers:
             job = _seeded(simple.silu, 2**power, dtype)
-            yield Workload(f"silu-{dtype}-2^{power}", job, Tolerance(), torch_function="silu")
+            yield Workload(f"silu-{dtype}-2^{power}", job, Tolerance(), torch_function="silu", loads=3)
 
     yield from _quantized()
 
@@ -181,7 +181,8 @@ def _all() -> Iterator[Workload]:
     yield Workload("control", _seeded(simple.control))
     for case in operators.CASES:
         tolerance = Tolerance(atol=1) if case.op_type.endswith("QuantizeLinear") else Tolerance(scaled=True)
-        yield Workload(f"op-{case.name}", case.build, tolerance, openvino=False, threaded=False, default=False)
+        name = f"op-{case.name}"
+        yield Workload(name, case.build, tolerance, openvino=False, loads=3, threaded=False, default=False)
 
 
 WORKLOADS = tuple(_all())

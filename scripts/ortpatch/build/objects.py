@@ -33,11 +33,11 @@ def _protoc(tree: Tree, options: Options) -> Path:
 
 
 class Objects:
-    """ORT's object folder for one toolchain."""
+    """ORT's object folder for one toolchain. A build with other settings keeps its own, under another name."""
 
-    def __init__(self, tree: Tree, compilers: Toolchain, options: Options) -> None:
+    def __init__(self, tree: Tree, compilers: Toolchain, options: Options, name: str = "onnxruntime") -> None:
         self.tree, self.options = tree, options
-        self.project = CMakeProject("onnxruntime", tree.folder / "ort/cmake", compilers, options)
+        self.project = CMakeProject(name, tree.folder / "ort/cmake", compilers, options)
         self._protoc = _protoc(tree, options)
         # Clashes are remembered for one list of patches: those of a dropped patch must not shape later wheels.
         key = cache.digest([patch.name for patch in tree.patches], options.source)

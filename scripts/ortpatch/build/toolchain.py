@@ -111,6 +111,15 @@ def _installed(architecture: str) -> Toolchain:
     else:
         names = [f"{architecture}-linux-gnu-{tool}" for tool in ("gcc", "g++", "strip")]
         package = f"g++-{architecture.replace('_', '-')}-linux-gnu"
+    return _programs(architecture, names, package)
+
+
+def clang() -> Toolchain:
+    """The one that is installed, for this machine."""
+    return _programs(host_architecture(), ["clang", "clang++", "strip"], "clang")
+
+
+def _programs(architecture: str, names: list[str], package: str) -> Toolchain:
     advice = f"On Debian and Ubuntu: apt-get install {package}"
     if missing := [name for name in names if not shutil.which(name)]:
         raise BuildError(f"cannot compile for {architecture} without {', '.join(missing)}. {advice}")

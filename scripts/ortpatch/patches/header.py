@@ -14,13 +14,16 @@ _FORMS = {
     ),
     "Upstream-Issue": (r"https?://\S+", "one URL"),
     "Requires": (r"[^\s,]+", "one patch, such as qdq/maxpool-any-opset.patch"),
+    "Split-From": (r"[^\s,]+", "one patch, such as qdq/maxpool-any-opset.patch"),
+    "Large": (r"\S.*", "the reason why the patch needs so many files"),
+    "Unsplit": (r"\S.*", "the reason why the part that upstream has fixed is no patch of its own"),
     "Tests": (r"[^\s,:]+\.py(::\w+)*(\[.*\])?", "one test, such as ort_tests/graph/test_x.py::test_y"),
     "Proof": (
         r"(count|benchmark|aarch64|avx2) \S.*",
         "count <what is counted>, benchmark <workload>, aarch64 <run> or avx2 <run>",
     ),
 }
-_SINGLE = ("Upstream-Status", "Proof")
+_SINGLE = ("Upstream-Status", "Proof", "Large", "Unsplit")
 _TRAILER = re.compile(r"([A-Za-z][\w-]*):\s*(.*)")
 _OUR_KEYS = {key.lower(): key for key in _FORMS}
 

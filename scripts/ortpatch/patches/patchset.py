@@ -46,6 +46,10 @@ class Patch:
         return [_full_name(value) for value in self.values("Requires")]
 
     @property
+    def split_from(self) -> list[str]:
+        return [_full_name(value) for value in self.values("Split-From")]
+
+    @property
     def dependency(self) -> str | None:
         """The dependency that this patch changes, or None if it changes ORT."""
         return dependency_of(self.name)
@@ -201,6 +205,9 @@ def find(series: Sequence[Patch], word: str) -> list[Patch]:
     ]
     if found:
         return found
+    # The parts of a patch keep its name working after the rest of it is dropped.
+    if found := [patch for patch in series if _full_name(word) in patch.split_from]:
+        return found
     found = [patch for patch in series if patch.name.endswith(f"/{_full_name(word)}")]
     if len(found) > 1:
         raise InputError(f"'{word}' could be {' or '.join(patch.name for patch in found)}")
@@ -233,16 +240,25 @@ def with_dependents(series: Sequence[Patch], chosen: Iterable[Patch]) -> list[Pa
     return [patch for patch in series if patch.name in names]
 
 
+def _with_parts(series: Sequence[Patch], words: Iterable[str]) -> list[Patch]:
+    """As `find_all`, but a name still means all that it held before it was split, unless it starts with "="."""
+    parts = [part.strip() for word in words for part in word.split(",")]
+    names = {patch.name for patch in find_all(series, (part for part in parts if not part.startswith("=")))}
+    while more := {patch.name for patch in series if names.intersection(patch.split_from)} - names:
+        names |= more
+    return find_all(series, [*names, *(part[1:] for part in parts if part.startswith("="))])
+
+
 def select(series: Sequence[Patch], only: Sequence[str] = (), without: Sequence[str] = ()) -> list[Patch]:
     """`only` brings in what its patches require; `without` takes out what requires its patches."""
-    unwanted = find_all(series, without)
+    unwanted = _with_parts(series, without)
     for patch in unwanted:
         if patch.dependency:
             raise InputError(f"{patch.name} cannot be left out: the build needs its dependencies' patches")
     dropped = {patch.name for patch in with_dependents(series, unwanted)}
     for word in only:
         for part in word.split(","):
-            if all(patch.name in dropped for patch in find(series, part.strip())):
+            if all(patch.name in dropped for patch in _with_parts(series, [part])):
                 raise InputError(f"--only {part} asks for what --without leaves out, directly or through Requires")
-    wanted = [patch for patch in (find_all(series, only) if only else series) if patch.name not in dropped]
+    wanted = [patch for patch in (_with_parts(series, only) if only else series) if patch.name not in dropped]
     return with_requirements(series, [*wanted, *(patch for patch in series if patch.dependency)])

@@ -17,6 +17,7 @@ from ortpatch.patches.patchset import (
 from ortpatch.series import table
 from ortpatch.series.commits import commit_patches, mail_header, read_commits
 from ortpatch.series.named_tests import missing_tests
+from ortpatch.series.pr.upstream import MOST_FILES
 from ortpatch.series.project import Project
 from ortpatch.series.trees import Pinned, scratch_repository
 
@@ -30,6 +31,20 @@ def _header_problems(project: Project, patch: Patch) -> Iterator[str]:
     if not patch.tests and not patch.status.startswith("Inappropriate"):
         yield f"{where}: no Tests trailer; name a test that fails without this patch"
     yield from missing_tests(project.root, patch)
+
+
+def _size_problems(series: Sequence[Patch]) -> Iterator[str]:
+    patches = [patch for patch in series if not patch.dependency]
+    for patch in patches:
+        count = len({file.path for part in with_requirements(patches, [patch]) for file in part.files})
+        is_large = count > MOST_FILES and patch.status.startswith(("Pending", "Submitted"))
+        if is_large and not patch.values("Large"):
+            yield (
+                f"{patch.path}:{patch.trailers[0].line}: touches {count} files with what it requires, and upstream "
+                f"asks for at most {MOST_FILES}; make it smaller, or say why not in a 'Large:' trailer"
+            )
+        elif count <= MOST_FILES and (trailers := patch.tagged("Large")):
+            yield f"{patch.path}:{trailers[0].line}: no longer touches more than {MOST_FILES} files; remove 'Large:'"
 
 
 def _plain_lines(data: bytes) -> list[bytes]:
@@ -100,6 +115,7 @@ def problems(project: Project, pinned: Pinned) -> Iterator[str]:
                 yield str(error)
         if len(series) == len(names):
             check_requirements(series)
+            yield from _size_problems(series)
             yield from _application_problems(project, series, pinned)
             if not project.installed and not table.is_current(project, series):
                 yield f"{project.root / table.PAGE}:1: out of date; run 'ortpatch series status --write'"

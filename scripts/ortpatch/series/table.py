@@ -29,7 +29,7 @@ _COLUMNS = markdown_head(["Patch", "Subject", "Lines", "Tests", "Upstream status
 class _Group(Enum):
     """A list of the page: its heading and what it holds."""
 
-    SEND = "To send upstream", "The official release still has the fault, or a part of it."
+    SEND = "To send upstream", "The official release still has the fault. If it has only a part, the row says why."
     DROP = "To drop at the next rebase", "The official release has fixed the fault. Drop these on moving to it."
     SUBMITTED = "Already submitted", "These have a pull request, and no run shows them fixed."
     UNCONFIRMED = (
@@ -93,6 +93,8 @@ def _row(patch: Patch, finding: Finding | None) -> str:
     release = "not run"
     if finding:
         release = UNKNOWN if finding.verdict == UNKNOWN else f"{finding.release}: {finding.verdict}"
+        if finding.verdict == PARTLY_FIXED:
+            release = ". ".join([release, *patch.values("Unsplit")])
     link = f"[{patch.name.removesuffix('.patch')}](../patches/{patch.name})"
     issues = [f"[{url.rstrip('/').rpartition('/')[2]}]({url})" for url in patch.values("Upstream-Issue")]
     status = patch.status + (f" (upstream issue {', '.join(issues)})" if issues else "")

@@ -79,7 +79,7 @@ class Wheels:
             architectures=(host_architecture(),),
             pythons=interpreters.prepare([sys.executable], cache_dir),
             mirror=self.pinned.mirror,
-            without=(patch.name,),
+            without=(f"={patch.name}",),
         )
         (result,) = stages.build(options, choice.choose(self.engine, self.base_image, cache_dir, self.pinned.mirror))
         return self._run_wheel(result.wheel, [patch], f"tests without {patch.name}")

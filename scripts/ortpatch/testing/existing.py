@@ -56,7 +56,9 @@ def _lay_out_data(tests: Path, folder: Path, python: Path) -> None:
         subprocess.run([python, script.name], cwd=script.parent, env=environment, capture_output=True, check=False)
 
 
-def build_and_run(options: Options, is_patched: bool, arguments: Sequence[str]) -> Results:
+def build_and_run(
+    options: Options, is_patched: bool, arguments: Sequence[str], leave_out: Sequence[str] = ()
+) -> Results:
     python = _model_writer(options)
     options = options if is_patched else _unpatched(options)
     with pipeline.workspace(options) as tree:
@@ -73,7 +75,7 @@ def build_and_run(options: Options, is_patched: bool, arguments: Sequence[str]) 
         results: dict[str, Sequence[str]] = {}
         for name in _PROGRAMS:
             program = Program(objects.project.folder / name, folder, environment)
-            results |= program.run(options.jobs or toolchain.default_jobs(), arguments)
+            results |= program.run(options.jobs or toolchain.default_jobs(), arguments, set(leave_out))
         return results
 
 
@@ -85,17 +87,19 @@ def broken(unpatched: Results, ours: Results) -> list[str]:
 
 def execute(options: Options, place: Place, reports: Path, arguments: Sequence[str]) -> int:
     place.call(fetch, options, network=True)
-    ours, unpatched = (
-        place.call(build_and_run, options, is_patched, list(arguments), network=False) for is_patched in (True, False)
-    )
-    if not unpatched:
+    ours = place.call(build_and_run, options, True, list(arguments), network=False)
+    # What passes on ours cannot be broken, and running it again would double the time.
+    passing = [name for name, (verdict, _) in ours.items() if verdict == "passed"]
+    unpatched = place.call(build_and_run, options, False, list(arguments), passing, network=False)
+    if not ours and not unpatched:
         raise InputError("the arguments select no test")
-    names, trees = broken(unpatched, ours), {"unpatched": unpatched, "ours": ours}
+    names, trees = broken(unpatched, ours), {"ours": ours, "unpatched": unpatched}
     write_json(reports / "ort-tests.json", {"format": 1, "broken": names, **trees})
 
     counts = {name: Counter(verdict for verdict, _ in results.values()) for name, results in trees.items()}
     rows = [[name, *(str(count[verdict]) for verdict in _VERDICTS)] for name, count in counts.items()]
     print(*plain_lines([["tree", *_VERDICTS], *rows]), sep="\n")
+    print("The unpatched tree ran only the tests that do not pass on ours.")
     for name in names:
         verdict, output = ours.get(name, ("is gone", ""))
         print(f"\n{name} {verdict}", *output.splitlines()[:12], sep="\n    ")

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,9 +59,11 @@ class Program:
                     results[name] = _PASSED if verdict == "passed" else (verdict, text[: end.start() if end else None])
         return results
 
-    def run(self, jobs: int, arguments: Sequence[str] = ()) -> dict[str, tuple[str, str]]:
+    def run(
+        self, jobs: int, arguments: Sequence[str] = (), leave_out: Collection[str] = ()
+    ) -> dict[str, tuple[str, str]]:
         """Each test's verdict (passed, failed, skipped or crashed), and what it printed unless it passed."""
-        names = self.names(arguments)
+        names = [name for name in self.names(arguments) if name not in leave_out]
         results: dict[str, tuple[str, str]] = {}
         with ThreadPoolExecutor(jobs) as pool, Progress(f"running {self.path.name}") as progress:
             for batch in pool.map(self._batch, [names[i : i + _BATCH] for i in range(0, len(names), _BATCH)]):

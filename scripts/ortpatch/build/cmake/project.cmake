@@ -2,6 +2,7 @@
 #   ORTPATCH_BUILD_INFO  the text of get_build_info()
 #   ORTPATCH_ROOT        the folder above the sources and the objects; kept out of the binaries
 #   ORTPATCH_WARNINGS    ON keeps the compiler's warnings
+#   ORTPATCH_UNOPTIMIZED ON is for a build that only has to compile and link
 set(ORTPATCH_CMAKE_DIR "${CMAKE_CURRENT_LIST_DIR}")
 include("${ORTPATCH_CMAKE_DIR}/cpp_tests.cmake")
 include("${ORTPATCH_CMAKE_DIR}/existing_tests.cmake")
@@ -58,7 +59,9 @@ function(ortpatch_finish)
   target_compile_definitions(onnxruntime_graph PRIVATE ONNX_UNUSED=)
   ortpatch_drop_unused_sources()
   ortpatch_name_the_series()
-  ortpatch_lower_optimization()
+  if(NOT ORTPATCH_UNOPTIMIZED)
+    ortpatch_lower_optimization()
+  endif()
   ortpatch_merge_sources()
   if(ORTPATCH_CPP_TESTS)
     ortpatch_add_cpp_tests()

@@ -104,7 +104,7 @@ def _limits(patch: Patch, base: str, outline: Outline | None) -> Iterator[str]:
     if outline.unconfirmed:
         names = ", ".join(f"`{header}`" for header in outline.unconfirmed)
         yield f"These test headers have their paths of {base}, and may have moved on main: {names}."
-    yield f"The branch changes {size(outline.files)}."
+    yield " ".join([f"The branch changes {size(outline.files)}.", *patch.values("Large")])
 
 
 def compose(

@@ -6,7 +6,7 @@ These facts were read there, not built. Add a row only for what you have seen in
 import posixpath
 import re
 
-MOST_FILES = 10  # In one pull request. It is a guideline, so more is no failure.
+MOST_FILES = 10  # In one pull request. It is a guideline, so a patch may give a reason for more.
 
 # As an #include writes them. Other test utilities have moved too, but their new names are not confirmed.
 MOVED_HEADERS = {
