@@ -12,6 +12,9 @@ pytestmark = pytest.mark.native
 
 SINCE = {"FLOAT8E5M2": 19, "FLOAT8E4M3FN": 19, "INT4": 21, "UINT4": 21, "FLOAT4E2M1": 23, "INT2": 25, "UINT2": 25}
 TYPES = [(name, opset) for name, since in SINCE.items() for opset in sorted({since, NEWEST}) if since <= NEWEST]
+WITH_INFINITY = [(name, opset) for name, opset in TYPES if name == "FLOAT8E5M2"]
+FINITE_FLOAT8 = [(name, opset) for name, opset in TYPES if name == "FLOAT8E4M3FN"]
+PACKED = [(name, opset) for name, opset in TYPES if not name.startswith("FLOAT8")]
 STEPS = {
     "nothing": "Identity (real)",
     "Slice": "Slice (real, zero_index, one_index)",
@@ -25,10 +28,7 @@ STEPS = {
 }
 
 
-@pytest.mark.parametrize("requantized", [False, True])
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize(("name", "opset"), TYPES)
-def test_the_result_stays(name: str, opset: int, step: str, requantized: bool) -> None:
+def assert_the_result_stays(name: str, opset: int, step: str, requantized: bool) -> None:
     """The first Q lets an infinity through where the type has one. The second saturates it."""
     before = "turned = Transpose <perm = [0, 2, 3, 1]> (real) magnitude = Abs (turned)" if "two" in step else ""
     after = "again = QuantizeLinear (moved, scale, zero) last = DequantizeLinear (again, scale, zero)"
@@ -45,6 +45,38 @@ def test_the_result_stays(name: str, opset: int, step: str, requantized: bool) -
     x = random((2, 4, 2, 2))
     x[0, 0, 0] = 1e9, -1e9
     assert_valid(parse(graph, opset, scale=np.float32(0.5), zero=zero, **indices), {"x": x})
+
+
+@pytest.mark.parametrize(("step", "requantized"), [*((step, False) for step in STEPS), ("nothing", True)])
+@pytest.mark.parametrize(("name", "opset"), WITH_INFINITY)
+def test_no_q_that_saturates_an_infinity_is_added_or_removed(
+    name: str, opset: int, step: str, requantized: bool
+) -> None:
+    assert_the_result_stays(name, opset, step, requantized)
+
+
+@pytest.mark.parametrize(
+    ("name", "opset", "step", "requantized"),
+    [
+        *((*kind, step, True) for kind in WITH_INFINITY for step in STEPS if step != "nothing"),
+        *((*kind, step, again) for kind in FINITE_FLOAT8 for step in STEPS for again in (False, True)),
+    ],
+)
+def test_no_operator_is_given_float8(name: str, opset: int, step: str, requantized: bool) -> None:
+    assert_the_result_stays(name, opset, step, requantized)
+
+
+@pytest.mark.parametrize("requantized", [False, True])
+@pytest.mark.parametrize(("name", "opset"), PACKED)
+def test_no_maxpool_is_given_a_packed_type(name: str, opset: int, requantized: bool) -> None:
+    assert_the_result_stays(name, opset, "MaxPool", requantized)
+
+
+@pytest.mark.parametrize("requantized", [False, True])
+@pytest.mark.parametrize("step", [step for step in STEPS if step != "MaxPool"])
+@pytest.mark.parametrize(("name", "opset"), PACKED)
+def test_no_other_operator_is_given_a_packed_type(name: str, opset: int, step: str, requantized: bool) -> None:
+    assert_the_result_stays(name, opset, step, requantized)
 
 
 @pytest.mark.parametrize("opset", [19, 20, 21])
