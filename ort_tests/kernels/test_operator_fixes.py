@@ -128,6 +128,16 @@ def test_recurrence_with_the_batch_first_and_only_the_last_state() -> None:
     assert_same(whole.run(), expected, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("data", "indices", "batch_dims", "message"),
+    [((0, 3), [[0]], 0, "invalid index"), ((2, 3), [[0]], 1, "batch"), ((2, 3), [[0]] * 3, 1, "batch")],
+    ids=["empty-axis", "fewer-batches", "more-batches"],
+)
+def test_gather_nd_stays_inside_its_data(data: tuple[int, ...], indices: Any, batch_dims: int, message: str) -> None:
+    with pytest.raises(Exception, match=message):
+        call("GatherND", 13, random(data), indices, batch_dims=batch_dims).run()
+
+
 def test_scatter_nd_adds_every_update_on_several_threads() -> None:
     data, indices, updates = (
         np.zeros((1, 64), np.int32),

@@ -8,14 +8,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from support.graphs import parse, random
+from support.graphs import Array, parse, random
 from support.operators import INTEGERS, call
 from support.sessions import assert_same, assert_valid
 
 
-@pytest.mark.parametrize("opset", [12, 13, 21])
-@pytest.mark.parametrize("dtype", INTEGERS)
-def test_integer_types(dtype: str, opset: int) -> None:
+def assert_compares_and_selects(dtype: str, opset: int) -> None:
     a, b, c = random((3, 70), dtype), random(70, dtype, seed=1), random((3, 1), dtype, seed=2)
     assert_same(call("Max", opset, a, b, c).run(), [np.maximum(np.maximum(a, b), c)])
     assert_same(call("Min", opset, a, b, c).run(), [np.minimum(np.minimum(a, b), c)])
@@ -24,6 +22,18 @@ def test_integer_types(dtype: str, opset: int) -> None:
         order = np.argsort(-a.astype(object) if largest else a, kind="stable")[:, :k]
         actual = call("TopK", opset, a, [k], outputs=2, largest=largest).run()
         assert_same(actual, [np.take_along_axis(a, order, 1), order])
+
+
+@pytest.mark.parametrize("opset", [12, 13, 21])
+@pytest.mark.parametrize("dtype", INTEGERS[2:])
+def test_integers_of_16_bits_and_more(dtype: str, opset: int) -> None:
+    assert_compares_and_selects(dtype, opset)
+
+
+@pytest.mark.parametrize("opset", [12, 13, 21])
+@pytest.mark.parametrize("dtype", INTEGERS[:2])
+def test_integers_of_8_bits(dtype: str, opset: int) -> None:
+    assert_compares_and_selects(dtype, opset)
 
 
 @pytest.mark.parametrize("dtype", ["uint32", "uint64"])
@@ -111,8 +121,8 @@ def test_fused_matmul_in_double_of_odd_shapes(left: Any, right: Any, transposed:
     assert_same(call("FusedMatMul", 21, stored, b, domain="com.microsoft", transA=transposed).run(), [a @ b], 1e-13)
 
 
-@pytest.mark.parametrize(("x_type", "w_type"), list(itertools.product(["uint8", "int8"], repeat=2)))
-@pytest.mark.parametrize(
+BYTE_PAIRS = list(itertools.product(["uint8", "int8"], repeat=2))
+each_convolution = pytest.mark.parametrize(
     ("x_shape", "w_shape", "attributes"),
     [
         ((2, 6, 5, 7), (4, 3, 3, 2), {"group": 2, "pads": [1, 0, 2, 1], "strides": [1, 2]}),
@@ -120,13 +130,36 @@ def test_fused_matmul_in_double_of_odd_shapes(left: Any, right: Any, transposed:
         ((1, 2, 9), (4, 2, 3), {"dilations": [2], "pads": [2, 2]}),
     ],
 )
-def test_conv_integer(x_shape: Any, w_shape: Any, attributes: dict[str, Any], x_type: str, w_type: str) -> None:
-    x, w = random(x_shape, x_type), random(w_shape, w_type, seed=1)
-    for x_zero, w_zero in itertools.product([None, x.flat[0]], [None, w.flat[0], w.flatten()[:4]]):
+
+
+def assert_convolves(x: Array, w: Array, w_zeros: list[Any], attributes: dict[str, Any]) -> None:
+    for x_zero, w_zero in itertools.product([None, x.flat[0]], w_zeros):
         real_x = x.astype(np.float64) - (0 if x_zero is None else x_zero)
         real_w = (w.astype(np.float64).T - (0 if w_zero is None else w_zero)).T
         [expected] = call("Conv", 21, real_x, real_w, **attributes).reference()
         assert_same(call("ConvInteger", 21, x, w, x_zero, w_zero, **attributes).run(), [expected.astype(np.int32)])
+
+
+@pytest.mark.parametrize(("x_type", "w_type"), BYTE_PAIRS)
+@each_convolution
+def test_conv_integer(x_shape: Any, w_shape: Any, attributes: dict[str, Any], x_type: str, w_type: str) -> None:
+    w = random(w_shape, w_type, seed=1)
+    assert_convolves(random(x_shape, x_type), w, [None, w.flat[0]], attributes)
+
+
+@each_convolution
+def test_conv_integer_with_a_zero_point_for_each_filter(x_shape: Any, w_shape: Any, attributes: dict[str, Any]) -> None:
+    w = random(w_shape, "uint8", seed=1)
+    assert_convolves(random(x_shape, "uint8"), w, [w.flatten()[:4]], attributes)
+
+
+@pytest.mark.parametrize(("x_type", "w_type"), BYTE_PAIRS[1:])
+@each_convolution
+def test_signed_conv_integer_with_a_zero_point_for_each_filter(
+    x_shape: Any, w_shape: Any, attributes: dict[str, Any], x_type: str, w_type: str
+) -> None:
+    w = random(w_shape, w_type, seed=1)
+    assert_convolves(random(x_shape, x_type), w, [w.flatten()[:4]], attributes)
 
 
 def test_conv_integer_refuses_a_wrong_number_of_zero_points() -> None:

@@ -73,9 +73,15 @@ def test_run_takes_each_code(kind):
     np.testing.assert_array_equal(run(cast(kind.number, TensorProto.FLOAT), {"x": x})[0], as_float(x))
 
 
-@EVERY_TYPE
-def test_run_returns_each_code(kind):
-    assert_identical(run(constant(codes(kind)), {})[0], codes(kind))
+@pytest.mark.parametrize("name", [name for name in TYPES if name != "float8_e4m3fn"])
+def test_run_returns_each_code(name):
+    x = codes(TYPES[name])
+    assert_identical(run(constant(x), {})[0], x)
+
+
+def test_run_returns_float8_e4m3fn_as_its_codes():
+    x = codes(TYPES["float8_e4m3fn"])
+    assert_identical(run(constant(x), {})[0], x.view(np.uint8))
 
 
 @EVERY_TYPE

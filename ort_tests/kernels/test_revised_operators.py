@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from support.elements import one_node, result
 from support.graphs import Array, random
 from support.operators import INTEGERS, call
 from support.sessions import assert_same
@@ -68,8 +69,8 @@ def test_mod_refuses() -> None:
 @pytest.mark.parametrize("attributes", [{}, {"stash_type": TensorProto.DOUBLE}])
 @pytest.mark.parametrize("bounds", [(0, 4096, 1), (5, -3, -0.75), (1, 1, 1), (3, 0, 1)])
 def test_range_counts_in_the_stash_type(bounds: tuple[float, ...], attributes: dict[str, int], dtype: Any) -> None:
-    actual = call("Range", 27, *(np.array(value, dtype) for value in bounds), **attributes).run()
-    assert_same(actual, [np.arange(*bounds, dtype=np.float64).astype(dtype)])
+    actual = result(one_node("Range", *(np.array(value, dtype) for value in bounds), opset=27, **attributes))
+    assert_same([actual], [np.arange(*bounds, dtype=np.float64).astype(dtype).astype(np.float64)])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,10 @@ from support.sessions import optimize, run
 TOLERANCES = {"float64": 2e-6, "float32": 2e-6, "float16": 1e-3, "bfloat16": 8e-3}
 
 
+def normalization(x, scale, **attributes):
+    return one_node("RMSNormalization", x, scale, opset=23, **attributes)
+
+
 def formula(x, scale, axis=-1, epsilon=1e-5):
     x = x.astype(np.float64)
     with np.errstate(all="ignore"):
@@ -23,7 +27,7 @@ def formula(x, scale, axis=-1, epsilon=1e-5):
 def test_types(input_type, scale_type):
     # The squares are beyond float16.
     x, scale = random([300, 77], scale=1000).astype(dtype(input_type)), random([77]).astype(dtype(scale_type))
-    y = result(one_node("RMSNormalization", x, scale), intra_op_num_threads=2)
+    y = result(normalization(x, scale), intra_op_num_threads=2)
     np.testing.assert_allclose(y, formula(x, scale), 2 * TOLERANCES[scale_type], 1e-7)
 
 
@@ -31,19 +35,19 @@ def test_types(input_type, scale_type):
 @pytest.mark.parametrize("axis", [0, 2, -1])
 def test_the_scale_broadcasts(axis, scale_shape):
     x, scale = random([2, 3, 4, 5]), np.random.default_rng(1).normal(size=scale_shape).astype(np.float32)
-    y = result(one_node("RMSNormalization", x, scale, axis=axis, epsilon=0.25))
+    y = result(normalization(x, scale, axis=axis, epsilon=0.25))
     np.testing.assert_allclose(y, formula(x, scale, axis, 0.25), 2e-6)
 
 
 def test_special_values_stay_in_their_row():
     x, scale = random([4, 20]), random([20])
     x[0, 3], x[1, 19], x[2] = np.inf, np.nan, 0
-    np.testing.assert_allclose(result(one_node("RMSNormalization", x, scale)), formula(x, scale), 2e-6)
+    np.testing.assert_allclose(result(normalization(x, scale)), formula(x, scale), 2e-6)
 
 
 def test_a_double_stash_type_holds_huge_squares():
     x, scale = random([2, 20], scale=1e25), random([20])
-    y = result(one_node("RMSNormalization", x, scale, stash_type=TensorProto.DOUBLE))
+    y = result(normalization(x, scale, stash_type=TensorProto.DOUBLE))
     np.testing.assert_allclose(y, formula(x, scale), 2e-6)
 
 
