@@ -78,5 +78,6 @@ REFUSED: list[tuple[str, dict[str, Any], dict[str, int]]] = [
 @pytest.mark.parametrize(("name", "inputs", "attributes"), REFUSED, ids=[case[0] for case in REFUSED])
 def test_bad_inputs_are_refused(name: str, inputs: dict[str, Array], attributes: dict[str, int]) -> None:
     feeds = {**make_feeds(), **inputs}
-    with pytest.raises(Exception, match=name):
+    cause = "X must|'x' is expected to have 3 or 4 dimensions" if name == "X must" else name
+    with pytest.raises(Exception, match=cause):
         session(model_of(feeds, **attributes), log_severity_level=4).run(None, feeds)

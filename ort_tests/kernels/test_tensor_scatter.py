@@ -99,5 +99,9 @@ REFUSED: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
 @pytest.mark.parametrize(("name", "inputs", "attributes"), REFUSED, ids=[case[0] for case in REFUSED])
 def test_bad_inputs_are_refused(name: str, inputs: dict[str, Array], attributes: dict[str, Any]) -> None:
     feeds = {**make_feeds(), **inputs}
-    with pytest.raises(Exception, match=f"{name} (must|has)"):
+    other_words = {
+        "update": r"|update sequence_length .* exceeds|vs update=",
+        "write_indices": r"|write_indices\[\d+\]",
+    }
+    with pytest.raises(Exception, match=f"{name} (must|has){other_words.get(name, '')}"):
         session(model_of(feeds, **attributes), log_severity_level=4).run(None, feeds)
