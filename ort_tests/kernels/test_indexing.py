@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from ortpatch.audit.judge import checking_runner
+from ortpatch.runtime.runner import Options
 from support.graphs import random
 from support.operators import call
 from support.sessions import assert_same
@@ -47,6 +49,18 @@ def test_unique_with_nan(attributes: dict[str, int]) -> None:
 
 def test_unique_of_empty_slices() -> None:
     assert call("Unique", 11, random((3, 0)), axis=0).run()[0].shape == (1, 0)
+
+
+def test_scatter_nd_of_strings_to_one_place() -> None:
+    """Threads that shared the updates would damage the heap, or finish in any order."""
+    words = np.array([str(index) * (index % 9 + 1) for index in range(2000)], object)
+    updates = words[:, None].repeat(250, 1)
+    node = call("ScatterND", 18, updates[:1], np.zeros((words.size, 1), np.int64), updates)
+    with checking_runner() as child:
+        for _ in range(5):
+            result = child.run(node.model, node.feeds, Options(threads=4, log_severity=4))
+            assert not result.failure
+            assert result.outputs["y0"].tolist() == updates[-1:].tolist()
 
 
 def test_last_part_of_a_split_may_be_empty() -> None:

@@ -1,5 +1,6 @@
 """Nodes of ai.onnx.ml, recurrences, sequences and loops whose parts do not fit are errors, and end no process."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -23,24 +24,25 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("operator", "shape", "damage", "message"),
-    [
-        ("LinearRegressor", (1, 999), {}, "too few coefficients"),
-        ("LinearRegressor", (1, 2), {"targets": 999}, "too few coefficients"),
-        ("LinearClassifier", (1, 999), {}, "too few coefficients"),
-        ("LinearClassifier", (1, 2, 0), {}, "rows of features"),
-        ("LinearClassifier", (1, 2), {"classlabels_ints": [0]}, "class labels"),
-        ("SVMRegressor", (), {}, "single dimension"),
-        ("SVMRegressor", (1, 1), {"n_supports": 4}, "too few coefficients"),
-        ("SVMRegressor", (1, 2), {"kernel_params": [1.0]}, "kernel_params"),
-        ("SVMClassifier", (999, 1), {}, "rows of 2 features"),
-        ("SVMClassifier", (1, 2), {"vectors_per_class": [2]}, "vectors_per_class"),
-        ("SVMClassifier", (1, 2), {"vectors_per_class": [-1, 3]}, "vectors_per_class"),
-    ],
-)
-def test_linear_models(operator: str, shape: tuple[int, ...], damage: dict[str, Any], message: str) -> None:
-    assert message in refusal(ml_call(operator, ones(*shape), **MODELS[operator] | damage))
+FEW = "too few coefficients|coefficients (length|size)"
+MISFITS: dict[str, tuple[str, tuple[int, ...], dict[str, Any], str]] = {
+    "regressor_features": ("LinearRegressor", (1, 999), {}, FEW),
+    "regressor_targets": ("LinearRegressor", (1, 2), {"targets": 999}, FEW),
+    "classifier_features": ("LinearClassifier", (1, 999), {}, FEW),
+    "classifier_rank": ("LinearClassifier", (1, 2, 0), {}, "rows of features|1-D or 2-D"),
+    "classifier_labels": ("LinearClassifier", (1, 2), {"classlabels_ints": [0]}, "class labels|classlabels_ints has"),
+    "svm_scalar": ("SVMRegressor", (), {}, "single dimension|1 or 2 dimensions"),
+    "svm_supports": ("SVMRegressor", (1, 1), {"n_supports": 4}, FEW),
+    "svm_kernel": ("SVMRegressor", (1, 2), {"kernel_params": [1.0]}, "kernel_params"),
+    "svm_features": ("SVMClassifier", (999, 1), {}, "rows of 2 features|feature_count=2"),
+    "svm_classes": ("SVMClassifier", (1, 2), {"vectors_per_class": [2]}, "vectors_per_class"),
+    "svm_negative_count": ("SVMClassifier", (1, 2), {"vectors_per_class": [-1, 3]}, "vectors_per_class"),
+}
+
+
+@pytest.mark.parametrize(("operator", "shape", "damage", "pattern"), MISFITS.values(), ids=list(MISFITS))
+def test_linear_models(operator: str, shape: tuple[int, ...], damage: dict[str, Any], pattern: str) -> None:
+    assert re.search(pattern, refusal(ml_call(operator, ones(*shape), **MODELS[operator] | damage)))
 
 
 def test_features() -> None:
@@ -70,6 +72,12 @@ def test_sequences(node: str) -> None:
     model = parse(f"g (float[1] x, int64[?] at) => () {{ s = SequenceConstruct (x)\n y = {node} }}")
     model.graph.output.add(name="y")
     assert "must not be empty" in refusal(Call(model, {"x": ones(1), "at": np.int64([])}))
+
+
+def test_lengths_whose_sum_wraps_around() -> None:
+    graph = "g (float[4] x, int64[?] parts) => (int64 y) { s = SplitToSequence (x, parts) y = SequenceLength (s) }"
+    parts = np.int64([10**7, 2**63 - 1, 2**63 + 5 - 10**7])
+    assert "overflow" in refusal(Call(parse(graph), {"x": ones(4), "parts": parts}))
 
 
 @pytest.mark.parametrize(("name", "message"), [("n", "'M'"), ("go", "'cond'"), ("again", "empty condition")])

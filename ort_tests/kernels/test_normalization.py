@@ -31,7 +31,6 @@ def far_from_zero(shape: tuple[int, ...], dtype: str) -> Array:
         ("SkipLayerNormalization", "float16"),
         ("SkipLayerNormalization", "float32"),
         ("InstanceNormalization", "float32"),
-        ("MeanVarianceNormalization", "float32"),
         ("EmbedLayerNormalization", "float32"),
     ],
 )
@@ -42,7 +41,6 @@ def test_a_large_mean(op_type: str, dtype: str, width: int) -> None:
         "LayerNormalization": call(op_type, 17, x, ones),
         "SkipLayerNormalization": call(op_type, 17, x, zeros, ones, epsilon=1e-5, **MICROSOFT),
         "InstanceNormalization": call(op_type, 17, x, ones[:2], 0 * ones[:2]),
-        "MeanVarianceNormalization": call(op_type, 17, x, axes=[2]),
         "EmbedLayerNormalization": call(
             op_type,
             17,
@@ -58,8 +56,14 @@ def test_a_large_mean(op_type: str, dtype: str, width: int) -> None:
             **MICROSOFT,
         ),
     }[op_type]
-    expected = normalized(x, epsilon=0 if op_type == "MeanVarianceNormalization" else 1e-5)
-    assert_same(node.run()[:1], [expected.astype(dtype)], TOLERANCES[dtype])
+    assert_same(node.run()[:1], [normalized(x).astype(dtype)], TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("width", [3, 16, 771])
+def test_a_large_mean_in_mean_variance_normalization(width: int) -> None:
+    x = far_from_zero((1, 2, width), "float32")
+    expected = normalized(x, epsilon=0).astype("float32")
+    assert_same(call("MeanVarianceNormalization", 17, x, axes=[2]).run(), [expected], TOLERANCES["float32"])
 
 
 def test_the_statistics_of_float16_are_floats() -> None:

@@ -23,11 +23,19 @@ def reduced(x: Array, updates: Array, reduction: str) -> Array:
     return y
 
 
-@pytest.mark.parametrize("reduction", REDUCTIONS)
-@pytest.mark.parametrize("opset", [18, 29])
-def test_float16(op: str, opset: int, reduction: str) -> None:
+def assert_reduces_float16(op: str, opset: int, reduction: str) -> None:
     x, updates = random(4, "float16"), random(5, "float16", seed=1)
     assert_same(call(op, opset, x, indices(op), updates, reduction=reduction).run(), [reduced(x, updates, reduction)])
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_float16(op: str, reduction: str) -> None:
+    assert_reduces_float16(op, 18, reduction)
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_float16_in_revision_29(op: str, reduction: str) -> None:
+    assert_reduces_float16(op, 29, reduction)
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)

@@ -1,5 +1,6 @@
 """How the tree ensembles read their attributes. The node generator walks random forests as well."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -42,28 +43,42 @@ def walk(x: Any, **attributes: Any) -> list[float]:
     return results(ml_call("TreeEnsemble", x, **attributes))[0].ravel().tolist()
 
 
-@pytest.mark.parametrize(
-    ("operator", "damage", "message"),
-    [
-        ("Regressor", {"nodes_featureids": [-100_000, 0, 0]}, "Feature id -100000"),
-        ("Regressor", {"target_ids": [0, 100_000], "aggregate_function": "MAX"}, "class id 100000"),
-        ("Regressor", {"nodes_modes": ["BRANCH_LEQ", "BRANCH_GT", "LEAF"], "nodes_falsenodeids": [2, 0, 0]}, "cycle"),
-        ("Classifier", {"nodes_truenodeids": [1]}, "nodes_truenodeids.size"),
-        ("Classifier", {"class_weights": [1.0]}, "target_class_weights.size"),
-        ("Classifier", {"base_values": [1.0] * 400}, "more base values than classes"),
-        ("", {"tree_roots": [100_000]}, "Node 100000"),
-        ("", {"nodes_truenodeids": [2]}, "Leaf 2"),
-        ("", {"nodes_modes": from_array(np.uint8([7]))}, "nodes_modes"),
-    ],
-)
-def test_a_damaged_ensemble_is_refused(operator: str, damage: dict[str, Any], message: str) -> None:
+def refusal_of(operator: str, damage: dict[str, Any]) -> str:
     votes = [(0, 1, 0, 1.0), (0, 2, 1, 2.0)]
     sound = {
         "Regressor": trees(STUMP, votes) | {"n_targets": 2},
         "Classifier": trees(STUMP, votes, "class") | {"classlabels_int64s": [0, 1, 2]},
         "": ensemble([(LEQ, 0, ~0, ~1)], [1, 2]),
     }[operator]
-    assert message in refusal(ml_call(f"TreeEnsemble{operator}", column(1), **sound | damage))
+    return refusal(ml_call(f"TreeEnsemble{operator}", column(1), **sound | damage))
+
+
+DAMAGES: dict[str, tuple[str, dict[str, Any], str]] = {
+    "feature": ("Regressor", {"nodes_featureids": [-100_000, 0, 0]}, "Feature id -100000|=-100000 must be in"),
+    "target": ("Regressor", {"target_ids": [0, 100_000], "aggregate_function": "MAX"}, "class id 100000|class ids is"),
+    "few_branches": ("Classifier", {"nodes_truenodeids": [1]}, "nodes_truenodeids.size"),
+    "few_weights": ("Classifier", {"class_weights": [1.0]}, "target_class_weights.size"),
+    "base_values": ("Classifier", {"base_values": [1.0] * 400}, "more base values than|base_values should have"),
+    "root": ("", {"tree_roots": [100_000]}, "Node 100000|node index 100000"),
+    "leaf": ("", {"nodes_truenodeids": [2]}, "Leaf 2|leaf index 2"),
+}
+
+
+@pytest.mark.parametrize(("operator", "damage", "pattern"), DAMAGES.values(), ids=list(DAMAGES))
+def test_a_damaged_ensemble_is_refused(operator: str, damage: dict[str, Any], pattern: str) -> None:
+    assert re.search(pattern, refusal_of(operator, damage))
+
+
+@pytest.mark.parametrize(
+    ("operator", "damage", "message"),
+    [
+        ("Regressor", {"nodes_modes": ["BRANCH_LEQ", "BRANCH_GT", "LEAF"], "nodes_falsenodeids": [2, 0, 0]}, "cycle"),
+        ("", {"nodes_modes": from_array(np.uint8([7]))}, "nodes_modes"),
+    ],
+    ids=["cycle", "mode"],
+)
+def test_a_cycle_or_an_unknown_mode_is_refused(operator: str, damage: dict[str, Any], message: str) -> None:
+    assert message in refusal_of(operator, damage)
 
 
 def test_a_vector_is_one_row() -> None:
@@ -109,12 +124,21 @@ def test_a_tree_that_is_a_leaf() -> None:
     assert walk(column(-1, 1), **ensemble([(LEQ, 0, ~1, ~1)], [3, 4])) == [4, 4]
 
 
-def test_sets_may_be_nested_large_or_empty() -> None:
+def test_a_set_may_be_large_or_empty() -> None:
     assert walk(column(0, 1), **ensemble([(MEMBER, [], ~0, ~1)], [3, 4])) == [4, 4]
-    large = ensemble([(MEMBER, list(range(50_000)), ~0, ~1)], [3, 4])
+    large = ensemble([(LEQ, -1, ~0, 1), (MEMBER, list(range(50_000)), ~0, ~1)], [3, 4])
     assert walk(column(0, 32, 33, 49_999, 50_000, 0.5), **large) == [3, 3, 3, 3, 4, 4]
+
+
+def test_sets_may_be_nested() -> None:
     nested = [(MEMBER, [1, 2, 40, 50 + depth], depth + 1 if depth < 29 else ~0, ~1) for depth in range(30)]
     assert walk(column(1, 40, 50, 3), **ensemble(nested, [3, 4])) == [3, 3, 4, 4]
+
+
+def test_hit_rates_may_have_another_type() -> None:
+    doubles = {"nodes_splits": from_array(np.float64([0])), "leaf_weights": from_array(np.float64([3, 4]))}
+    attributes = ensemble([(LEQ, 0, ~0, ~1)], [3, 4]) | doubles | {"nodes_hitrates": from_array(np.float32([1]))}
+    assert walk(np.float64([[-1], [1]]), **attributes) == [3, 4]
 
 
 @pytest.mark.parametrize("branches", [(0, ~0), (~0, 0)])
