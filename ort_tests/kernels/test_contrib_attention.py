@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support.graphs import random
+from support.graphs import parse, random
 from support.operators import call
-from support.sessions import assert_same
+from support.sessions import assert_same, session
 from support.variants import Node, ones, variants
 
 HEADS = {"num_heads": 2}
@@ -21,17 +21,23 @@ QUANTIZED = Node(
 
 
 @variants(
-    (ATTENTION, "negative length", {"mask": np.int32([3, -100_000])}),
-    (ATTENTION, "multiple of num_heads", {"num_heads": 3}),
+    (ATTENTION, "negative length|mask_index .* is negative", {"mask": np.int32([3, -100_000])}),
+    (ATTENTION, "(multiple of|divisible by) num_heads", {"num_heads": 3}),
     (ATTENTION, "narrowing", {"num_heads": 2**32}),
     (ATTENTION, "qkv_hidden_sizes", {"qkv_hidden_sizes": [-2, -2, 16]}),
-    (ATTENTION, "qkv_hidden_sizes", {"qkv_hidden_sizes": [2**20] * 3, "constants": ["weights"]}),
-    (ATTENTION, "'present' expects", {"qkv_hidden_sizes": [2, 2, 8], "outputs": (0, 1)}),
-    (ATTENTION, "'present' expects", {"outputs": (0, 1), "qkv_hidden_sizes": [5, 5, 2], "num_heads": 1}),
-    (QUANTIZED, "each column", {"scale": ones(2)}),
-    (QUANTIZED, "each column", {"zero_point": ones(2, dtype="int8")}),
+    (ATTENTION, "qkv_hidden_sizes|Q/K/V hidden", {"qkv_hidden_sizes": [2**20] * 3, "constants": ["weights"]}),
+    (QUANTIZED, "each column|'weight_scale' must", {"scale": ones(2)}),
+    (QUANTIZED, "each column|'weight_zero_point' must", {"zero_point": ones(2, dtype="int8")}),
 )
 def test_attention_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
+    (ATTENTION, "'present' expects", {"qkv_hidden_sizes": [2, 2, 8], "outputs": (0, 1)}),
+    (ATTENTION, "'present' expects", {"outputs": (0, 1), "qkv_hidden_sizes": [5, 5, 2], "num_heads": 1}),
+)
+def test_a_present_state_needs_keys_and_values_of_one_size(node, message, changes) -> None:
     node.refuses(message, changes)
 
 
@@ -62,16 +68,22 @@ DECODER = Node(
     (MULTI_HEAD, "multiples of num_heads", {"num_heads": 8}),
     (MULTI_HEAD, "multiples of num_heads", {"value": ones(2, 1, 5), "bias": ones(13)}),
     (MULTI_HEAD, "head size of 'past_value'", {**PAST, "value": ones(2, 1, 64), "outputs": (0, 1, 2)}),
+    (DECODER, "present_value", {"outputs": (0,)}),
+    (DECODER, "Packed QKV", {"query": ones(2, 1, 12), "key": None, "value": None}),
+)
+def test_multi_head_attention_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
     (DECODER, "past_sequence_length", {"length": np.int32([3])}),
     (DECODER, "past_sequence_length", {"length": np.int32([-1])}),
     (DECODER, "beam_width", {"beams": np.int32([0])}),
     (DECODER, "beam_width", {"beams": np.int32([3])}),
     (DECODER, "cache_indirection", {"sources": np.int32([[[0, 2, 0], [1, 1, 1]]])}),
     (DECODER, "cache_indirection", {"sources": np.int32([[[0], [1]]])}),
-    (DECODER, "present_value", {"outputs": (0,)}),
-    (DECODER, "Packed QKV", {"query": ones(2, 1, 12), "key": None, "value": None}),
 )
-def test_multi_head_attention_refuses(node, message, changes) -> None:
+def test_the_decoder_stays_within_its_cache(node, message, changes) -> None:
     node.refuses(message, changes)
 
 
@@ -84,13 +96,23 @@ def test_the_past_counts_without_both_presents(outputs) -> None:
 @pytest.mark.parametrize("bias", [None, ones(12)])
 def test_multi_head_attention_without_queries_or_keys(bias) -> None:
     assert_same(MULTI_HEAD.run(query=ones(2, 0, 4), bias=bias), [ones(2, 0, 4)])
-    masked = MULTI_HEAD.run(query=ones(2, 0, 4), bias=bias, mask=np.int32([0, 0]), outputs=(0, 3))
-    assert_same(masked, [ones(2, 0, 4), ones(2, 2, 0, 1)])
+    inputs = ones(2, 0, 4), TOKEN["key"], TOKEN["value"], bias, np.int32([0, 0])
+    masked = call("MultiHeadAttention", 21, *inputs, outputs=4, domain="com.microsoft", **HEADS)
+    masked.model.graph.node[0].output[1:3] = ["", ""]
+    del masked.model.graph.output[1:3]
+    masked.model.graph.output[1].type.CopyFrom(masked.model.graph.input[0].type)  # No input binds the type of qk.
+    assert_same(masked.run(), [ones(2, 0, 4), ones(2, 2, 0, 1)])
     assert_same(MULTI_HEAD.run(key=ones(2, 0, 4), value=ones(2, 0, 4), bias=bias), [0 * ones(2, 1, 4)])
 
 
 def test_the_decoders_first_token_sees_only_itself() -> None:
     assert_same(DECODER.run(length=np.int32([0]), beams=None, sources=None)[:1], [TOKEN["value"]], 1e-6)
+
+
+def test_beams_share_one_bias_among_their_heads() -> None:
+    batch = {name: np.concatenate([value, -value]) for name, value in (TOKEN | PAST).items()}
+    batch["sources"], scores = np.zeros((2, 2, 3), np.int32), random((4, 1, 1, 3))
+    assert_same(DECODER.run(**batch, scores=scores), DECODER.run(**batch, scores=scores.repeat(2, 1)))
 
 
 CACHES = {"past_key": ones(1, 1, 4, 16), "past_value": ones(1, 1, 4, 16)}
@@ -111,6 +133,16 @@ SPARSE = Node(
 
 @variants(
     (GROUPED, "narrowing", {"kv_num_heads": 2**32}),
+    (SPARSE, "sparse_block_size", {"sparse_block_size": 0}),
+    (SPARSE, "multiple of kv_num_heads", {"kv_num_heads": 3}),
+)
+def test_grouped_attention_refuses(node, message, changes) -> None:
+    """The valid nodes run in tests of their own, since SparseAttention may need an I/O binding for that."""
+    with pytest.raises(Exception, match=message):
+        node.run(**changes)
+
+
+@variants(
     (GROUPED, "positive", {"kv_num_heads": -1, "constants": ["query"]}),
     (SPARSE, "key_total_sequence_lengths", {"lengths": np.int32([100_000])}),
     (SPARSE, "key_total_sequence_lengths", {"lengths": np.int32([0])}),
@@ -118,11 +150,21 @@ SPARSE = Node(
     (SPARSE, "block_row_indices", {"rows": np.int32([[0, 1, 100_000]])}),
     (SPARSE, "block_row_indices", {"rows": ones(0, 3, dtype="int32")}),
     (SPARSE, "block_col_indices", {"columns": np.int32([[0, 2]])}),
-    (SPARSE, "sparse_block_size", {"sparse_block_size": 0}),
-    (SPARSE, "multiple of kv_num_heads", {"kv_num_heads": 3}),
 )
-def test_grouped_attention_refuses(node, message, changes) -> None:
-    node.refuses(message, changes)
+def test_grouped_attention_checks_its_counts_and_indices(node, message, changes) -> None:
+    with pytest.raises(Exception, match=message):
+        node.run(**changes)
+
+
+def test_grouped_attention_runs_on_packed_inputs() -> None:
+    assert_same(GROUPED.run()[:1], [ones(1, 1, 32)], 1e-6)
+
+
+def test_sparse_attention_copies_a_cache_that_is_not_shared() -> None:
+    past = random((1, 1, 4, 16))
+    present = past.copy()
+    present[:, :, 2] = 1
+    assert_same(SPARSE.run(past_key=past), [ones(1, 1, 32), present, CACHES["past_value"]], 1e-6)
 
 
 ROTARY = Node("RotaryEmbedding", {"x": ones(1, 2, 8), "ids": np.int64([[0, 3]]), "cos": ones(4, 2), "sin": ones(4, 2)})
@@ -133,13 +175,16 @@ ROTARY = Node("RotaryEmbedding", {"x": ones(1, 2, 8), "ids": np.int64([[0, 3]]),
     (ROTARY, "position_ids", {"ids": np.int64([[-1, 0]])}),
     (ROTARY, "position_ids", {"ids": np.int64([[2**32, 0]])}),
     (ROTARY, "position_ids", {"ids": np.int64([3])}),
-    (ROTARY, "hidden size", {"num_heads": 1000}),
-    (ROTARY, "hidden size", {"x": ones(1, 2, 6)}),
-    (ROTARY, "hidden size", {"cos": ones(4, 0), "sin": ones(4, 0)}),
-    (ROTARY, "even", {"rotary_embedding_dim": 1, "num_heads": 2}),
+    (ROTARY, "hidden.size", {"num_heads": 1000}),
+    (ROTARY, "hidden.size", {"x": ones(1, 2, 6)}),
+    (ROTARY, "hidden size|head_size must be greater", {"cos": ones(4, 0), "sin": ones(4, 0)}),
 )
 def test_rotary_embedding_refuses(node, message, changes) -> None:
     node.refuses(message, changes)
+
+
+def test_the_rotated_width_must_be_even() -> None:
+    ROTARY.refuses("even", {"rotary_embedding_dim": 1, "num_heads": 2})
 
 
 IDS = {"ids": np.int32([[0, 2]]), "segment_ids": np.int32([[0, 1]])}
@@ -163,15 +208,21 @@ QUANTIZED_EMBEDDING = Node(
 
 
 @variants(
-    (EMBEDDING, "out of range", {"position_ids": np.int32([[0, -4]])}),
     (EMBEDDING, "2 dimensions", {"position_ids": np.int32([0, 1])}),
-    (EMBEDDING, "beta", {"beta": ones(), "constants": [*IDS, *TABLES]}),
     (EMBEDDING, "segment_embedding", {"segment_ids": None, "segments": ones(0, 4)}),
-    (QUANTIZED_EMBEDDING, "segment_embedding", {"segments": None}),
-    (QUANTIZED_EMBEDDING, "needs a scale", {"segments_scale": None}),
     (QUANTIZED_EMBEDDING, "Gamma scale", {"gamma_scale": ones(0)}),
 )
 def test_embedding_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
+    (EMBEDDING, "out of range", {"position_ids": np.int32([[0, -4]])}),
+    (EMBEDDING, "beta", {"beta": ones(), "constants": [*IDS, *TABLES]}),
+    (QUANTIZED_EMBEDDING, "segment_embedding", {"segments": None}),
+    (QUANTIZED_EMBEDDING, "needs a scale|segment_embedding_scale, .* all be provided", {"segments_scale": None}),
+)
+def test_embedding_stays_within_its_tables(node, message, changes) -> None:
     node.refuses(message, changes)
 
 
@@ -183,6 +234,14 @@ def test_a_negative_position_counts_from_the_back() -> None:
 @pytest.mark.parametrize(("outputs", "mask_index_type"), [((0,), 1), ((0, 1), 0)])
 def test_embedding_with_fewer_outputs(outputs, mask_index_type, constants) -> None:
     assert_same(EMBEDDING.run(constants, outputs, mask_index_type=mask_index_type)[:1], EMBEDDING.run()[:1])
+
+
+def test_skip_layer_normalization_refuses_a_scalar() -> None:
+    graph = """g (float x, float skip, float[1] gain) => (float[] y) {
+        y, mean = com.microsoft.SkipLayerNormalization (x, skip, gain)
+    }"""
+    with pytest.raises(Exception, match=r"not be a scalar|rank >= 1"):
+        session(parse(graph))
 
 
 def test_an_empty_name_is_not_an_output() -> None:

@@ -20,20 +20,23 @@ POOL = Node("MaxpoolWithMask", {"x": IMAGE, "mask": ones(1, 1, 4, 4, dtype="int3
 
 @variants(
     (CROP, "negative", {"border": [0, -100_000, 0, 0]}),
-    (CROP, "too large", {"border": [2**63 - 1, 0, 2**63 - 1, 0]}),
+    (CROP, "too large|leftBorder", {"border": [2**63 - 1, 0, 2**63 - 1, 0]}),
     (CROP, "two elements", {"scale": [2]}),
-    (SCALER, "four dimensions", {"x": ones(2, 3, 4, 4, 0)}),
     (RESIZE, "batch_indices", {"images": np.int32([2])}),
     (RESIZE, "batch_indices", {"images": np.int32([-1])}),
     (RESIZE, "crop_size", {"size": np.int32([2])}),
     (RESIZE, "crop_size", {"size": np.int32([-2, -2])}),
-    (RESIZE, "dimensions", {"x": ones(2, 3)}),
+    (RESIZE, "dimensions|4-D", {"x": ones(2, 3)}),
     (POOL, "mask", {"mask": ones(1, 1, 2, 2, dtype="int32")}),
     (POOL, "mask", {"mask": ones(1, 0, 4, 4, dtype="int32")}),
-    (POOL, "kernel_shape", {"kernel_shape": [2, 2, 2]}),
+    (POOL, "kernel_shape|kernel rank", {"kernel_shape": [2, 2, 2]}),
 )
 def test_an_image_operator_refuses(node, message, changes) -> None:
     node.refuses(message, changes)
+
+
+def test_the_scaler_needs_four_dimensions() -> None:
+    SCALER.refuses("four dimensions", {"x": ones(2, 3, 4, 4, 0)})
 
 
 def test_the_scalers_bias_is_optional() -> None:

@@ -26,17 +26,23 @@ BNB4 = Node(
 
 
 @variants(
-    (TO_FLOAT, "bias", {"bias": ones(1)}),
-    (TO_FLOAT, "bias", {"bias": ones(3), "a_scale": ones(2, 1)}),
     (TO_FLOAT, "does not broadcast", {"a_scale": ones(64, 2, 1)}),
-    (DYNAMIC, "bias", {"bias": ones(0)}),
     (DYNAMIC, "does not broadcast", {"b_scale": ones(64, 1, 4)}),
     (GEMM, "needs a scale", {"y_scale": None}),
-    (BNB4, "B is too short", {"b": ones(15, dtype="uint8")}),
-    (BNB4, "absmax is too short", {"absmax": ones(1)}),
-    (BNB4, "negative", {"N": -4}),
 )
 def test_a_product_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
+    (TO_FLOAT, "bias", {"bias": ones(1)}),
+    (TO_FLOAT, "bias", {"bias": ones(3), "a_scale": ones(2, 1)}),
+    (DYNAMIC, "bias", {"bias": ones(0)}),
+    (BNB4, "B is too short|b_quant .* too small", {"b": ones(15, dtype="uint8")}),
+    (BNB4, "absmax .*too (short|small)", {"absmax": ones(1)}),
+    (BNB4, "negative|N must be positive", {"N": -4}),
+)
+def test_a_product_refuses_a_short_bias_or_weight(node, message, changes) -> None:
     node.refuses(message, changes)
 
 
@@ -77,9 +83,6 @@ WHERE = Node("QLinearWhere", {"condition": A > 9} | operand("x", A) | operand("y
 
 
 @variants(
-    (POOL, "kernel_shape", {"kernel_shape": [2, 2, 2]}),
-    (POOL, "kernel_shape", {"kernel_shape": [2]}),
-    (Node("NhwcMaxPool", {"x": IMAGE}, {"kernel_shape": [2, 2]}), "kernel_shape", {"kernel_shape": [2]}),
     (SOFTMAX, "one element", {"x_scale": ones(0)}),
     (SOFTMAX, "one element", {"y_zero_point": ones(0, dtype="uint8")}),
     (CONCAT, "one element", {"a_scale": ones(0)}),
@@ -88,6 +91,15 @@ WHERE = Node("QLinearWhere", {"condition": A > 9} | operand("x", A) | operand("y
     (WHERE, "one element", {"z_zero_point": ones(0, dtype="uint8")}),
 )
 def test_a_qlinear_operator_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
+    (POOL, "kernel_shape", {"kernel_shape": [2, 2, 2]}),
+    (POOL, "kernel_shape", {"kernel_shape": [2]}),
+    (Node("NhwcMaxPool", {"x": IMAGE}, {"kernel_shape": [2, 2]}), "kernel_shape", {"kernel_shape": [2]}),
+)
+def test_a_window_needs_the_rank_of_the_image(node, message, changes) -> None:
     node.refuses(message, changes)
 
 

@@ -29,12 +29,18 @@ BEAMS = Node(
     (GREEDY, "out of range", {"eos_token_id": 100_000}),
     (GREEDY, "empty", {"ids": ones(1, 0, dtype="int32")}),
     (GREEDY, "empty", {"max_length": np.int32([])}),
-    (GREEDY, "vocab_size", {"vocab_size": 100_000}),
     (BEAMS, "empty", {"beams": np.int32([])}),
     (BEAMS, "negative", {"no_repeat_ngram_size": -1}),
-    (SAMPLING, "min_tokens_to_keep", {"min_tokens_to_keep": 5}),
 )
 def test_a_search_refuses(node, message, changes) -> None:
+    node.refuses(message, changes)
+
+
+@variants(
+    (GREEDY, "vocab_size", {"vocab_size": 100_000}),
+    (SAMPLING, "min_tokens_to_keep", {"min_tokens_to_keep": 5}),
+)
+def test_a_count_of_tokens_must_fit_the_vocabulary(node, message, changes) -> None:
     node.refuses(message, changes)
 
 

@@ -10,6 +10,11 @@ from support.operators import call
 from support.sessions import assert_same
 
 
+def check_einsum(equation: str, shapes: list[tuple[int, ...]], dtype: str) -> None:
+    operands = [np.round(random(shape, scale=4)).astype(dtype) for shape in shapes]
+    assert_same(call("Einsum", 17, *operands, equation=equation).run(), [np.einsum(equation, *operands)])
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.parametrize(
     ("equation", "shapes"),
@@ -18,17 +23,30 @@ from support.sessions import assert_same
         ("abcd->db", [(2, 3, 4, 5)]),
         ("a...b->b...", [(2, 3, 4, 5)]),
         ("iijk->kj", [(2, 2, 3, 4)]),
-        ("aB", [(2, 3)]),
-        ("Zi,iA", [(2, 3), (3, 4)]),
+    ],
+)
+def test_einsum_sums_and_transposes_one_operand(equation: str, shapes: list[tuple[int, ...]], dtype: str) -> None:
+    check_einsum(equation, shapes, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize(("equation", "shapes"), [("aB", [(2, 3)]), ("Zi,iA", [(2, 3), (3, 4)])])
+def test_einsum_with_upper_case_labels_and_no_output(equation: str, shapes: list[tuple[int, ...]], dtype: str) -> None:
+    check_einsum(equation, shapes, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
         ("ik,jk->ji", [(2, 0), (3, 0)]),
         ("bik,bjk->bij", [(0, 2, 3), (1, 4, 3)]),
         ("iji->j", [(0, 2, 0)]),
         ("i,j,k->ij", [(2,), (3,), (0,)]),
     ],
 )
-def test_einsum(equation: str, shapes: list[tuple[int, ...]], dtype: str) -> None:
-    operands = [np.round(random(shape, scale=4)).astype(dtype) for shape in shapes]
-    assert_same(call("Einsum", 17, *operands, equation=equation).run(), [np.einsum(equation, *operands)])
+def test_einsum_with_an_empty_operand(equation: str, shapes: list[tuple[int, ...]], dtype: str) -> None:
+    check_einsum(equation, shapes, dtype)
 
 
 @pytest.mark.parametrize("constants", [(), (1,)])
@@ -57,28 +75,37 @@ def test_vectors_of_different_lengths_are_refused() -> None:
         call("MatMul", 13, random(5), random(3)).run()
 
 
-@pytest.mark.parametrize("constants", [(), (1,)])
-@pytest.mark.parametrize("right_type", ["int8", "uint8"])
-@pytest.mark.parametrize("left_type", ["int8", "uint8"])
-@pytest.mark.parametrize(
-    ("left", "rows", "right"),
-    [
-        ((5, 19), (5,), (19, 7)),
-        ((5, 19), (5, 1), (2, 19, 7)),
-        ((2, 5, 19), (2, 5, 1), (19, 7)),
-        ((2, 5, 19), (5, 1), (2, 19, 7)),
-        ((2, 5, 19), (2, 5, 1), (19,)),
-    ],
-)
-def test_matmul_integer_with_row_zero_points(
-    left: Any, rows: Any, right: Any, left_type: str, right_type: str, constants: Any
-) -> None:
+ROW_SHAPES = [
+    ((5, 19), (5,), (19, 7)),
+    ((5, 19), (5, 1), (2, 19, 7)),
+    ((2, 5, 19), (2, 5, 1), (19, 7)),
+    ((2, 5, 19), (5, 1), (2, 19, 7)),
+    ((2, 5, 19), (2, 5, 1), (19,)),
+]
+
+
+def check_row_zero_points(left: Any, rows: Any, right: Any, left_type: str, right_type: str, constants: Any) -> None:
     # Weights of 7 bits, because x86 without VNNI adds pairs of products in 16 bits.
     a, b = random(left, left_type), random(right, right_type, seed=1) // 2
     a_zero = random(rows, left_type, seed=2)
     b_zero = random((*right[:-2], 1, 7) if len(right) > 1 else (), right_type, seed=3)
     expected = (a.astype("int32") - (a_zero[:, None] if len(rows) == 1 else a_zero)) @ (b.astype("int32") - b_zero)
     assert_same(call("MatMulInteger", 13, a, b, a_zero, b_zero, constants=constants).run(), [expected])
+
+
+@pytest.mark.parametrize("constants", [(), (1,)])
+@pytest.mark.parametrize(("left_type", "right_type"), [("int8", "int8"), ("uint8", "int8"), ("uint8", "uint8")])
+@pytest.mark.parametrize(("left", "rows", "right"), ROW_SHAPES)
+def test_matmul_integer_with_row_zero_points(
+    left: Any, rows: Any, right: Any, left_type: str, right_type: str, constants: Any
+) -> None:
+    check_row_zero_points(left, rows, right, left_type, right_type, constants)
+
+
+@pytest.mark.parametrize("constants", [(), (1,)])
+@pytest.mark.parametrize(("left", "rows", "right"), ROW_SHAPES)
+def test_int8_by_uint8_with_row_zero_points(left: Any, rows: Any, right: Any, constants: Any) -> None:
+    check_row_zero_points(left, rows, right, "int8", "uint8", constants)
 
 
 def test_matmul_integer_refuses_zero_points_of_another_count() -> None:

@@ -41,6 +41,11 @@ def test_a_block_may_be_longer_than_any_axis() -> None:
     assert_same(call("QuantizeLinear", 21, x, scale, block_size=2**63 - 1).run(), [(x / scale).astype("uint8")])
 
 
+def test_a_block_may_be_longer_than_any_axis_with_a_scale_of_another_type() -> None:
+    x, scale = np.full((2, 3), 6, "float32"), np.array([[2], [3]], "float16")
+    assert_same(call("QuantizeLinear", 23, x, scale, block_size=2**63 - 1).run(), [(x / scale).astype("uint8")])
+
+
 def test_a_vector_in_one_block() -> None:
     x, scale = np.array([2, 4, 6], "float32"), np.array([2], "float32")
     codes = call("QuantizeLinear", 21, x, scale, axis=0, block_size=4).run()

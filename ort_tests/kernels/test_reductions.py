@@ -36,18 +36,35 @@ def test_log_sum_exp_of_infinities(dtype: str) -> None:
     expected = np.array([-np.inf, -2000, np.inf, np.inf, np.nan], dtype)
     assert_same(call("ReduceLogSumExp", 18, x, [1], keepdims=0).run(), [expected])
     assert_same(call("ReduceLogSumExp", 18, x.T, [0], keepdims=0).run(), [expected])
-    for row, value in zip(x, expected, strict=True):
-        assert_same(call("ReduceLogSumExp", 18, row).run(), [np.array([value])])
+    assert_same(call("ReduceLogSumExp", 18, x[1]).run(), [expected[1:2]])
 
 
-@pytest.mark.parametrize("dtype", ["int32", "int64"])
-@pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("axes", [(0,), (1,), (3,), (0, 3), (0, 2), (0, 1, 2), (0, 1, 2, 3)], ids=str)
-def test_the_mean_of_large_integers(axes: tuple[int, ...], threads: int, dtype: str) -> None:
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_log_sum_exp_over_all_axes_with_an_infinite_maximum(dtype: str) -> None:
+    for row in np.array([[-np.inf, -np.inf], [np.inf, 1], [np.inf, -np.inf], [np.nan, np.inf]], dtype):
+        assert_same(call("ReduceLogSumExp", 18, row).run(), [row[:1]])
+
+
+MEAN_AXES = [(0,), (1,), (3,), (0, 3), (0, 2), (0, 1, 2), (0, 1, 2, 3)]
+
+
+def check_integer_mean(axes: tuple[int, ...], threads: int, dtype: str) -> None:
     x = random((60, 5, 7, 9), dtype)
     total = x.astype(object).sum(axes, keepdims=True)
     expected = np.sign(total) * (np.abs(total) // math.prod(x.shape[axis] for axis in axes))
     assert_same(call("ReduceMean", 18, x, axes).run(intra_op_num_threads=threads), [expected.astype(dtype)])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("axes", MEAN_AXES, ids=str)
+def test_the_mean_of_large_int32(axes: tuple[int, ...], threads: int) -> None:
+    check_integer_mean(axes, threads, "int32")
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("axes", MEAN_AXES, ids=str)
+def test_the_mean_of_large_int64(axes: tuple[int, ...], threads: int) -> None:
+    check_integer_mean(axes, threads, "int64")
 
 
 @pytest.mark.parametrize("axes", [[1], [0, 1]], ids=str)
@@ -57,12 +74,16 @@ def test_the_mean_of_large_integers(axes: tuple[int, ...], threads: int, dtype: 
         ("L2", "int32", [300_000, -400_000], 500_000),
         ("L2", "int64", [3 << 40, 4 << 40], 5 << 40),
         ("LogSum", "int32", [2**31 - 1] * 3, 22),
-        ("LogSumExp", "int32", [5, 4, 4, 4, 4, 4], 6),
-        ("LogSumExp", "int32", [2**31 - 9, -(2**31)], 2**31 - 9),
     ],
 )
 def test_real_functions_of_integers(name: str, dtype: str, values: list[int], expected: int, axes: list[int]) -> None:
     assert_same(call(f"Reduce{name}", 18, np.array([values], dtype), axes).run(), [np.array([[expected]], dtype)])
+
+
+@pytest.mark.parametrize("axes", [[1], [0, 1]], ids=str)
+@pytest.mark.parametrize(("values", "expected"), [([5, 4, 4, 4, 4, 4], 6), ([2**31 - 9, -(2**31)], 2**31 - 9)])
+def test_log_sum_exp_of_integers(values: list[int], expected: int, axes: list[int]) -> None:
+    assert_same(call("ReduceLogSumExp", 18, np.int32([values]), axes).run(), [np.int32([[expected]])])
 
 
 @pytest.mark.parametrize("largest", [0, 1])
