@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -24,11 +25,9 @@ pytestmark = pytest.mark.skipif(IS_ARM, reason="only x86 has the NCHWc layout")
 # A block is 8 channels, or 16 with AVX-512.
 CHANNELS = [16, 8, 24, 40, 72, 20]
 EPILOGUES = {"silu": b"QuickGelu", "quick-gelu": b"QuickGelu", "HardSwish": b"HardSwish", "hard-swish": b"HardSwish"}
-ACTIVATIONS = [
-    *EPILOGUES,
-    *("Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "Tanh", "Elu", "Selu", "Celu", "ThresholdedRelu"),
-    *("Softplus", "Softsign", "Gelu", "Mish", "Erf"),
-]
+COMMON_ACTIVATIONS = [*EPILOGUES, "Relu", "Sigmoid", "HardSigmoid", "Tanh", "Gelu"]
+RARER_ACTIVATIONS = ["Elu", "Selu", "Celu", "ThresholdedRelu", "Softplus", "Softsign", "Mish", "Erf"]
+RECTIFIERS = ["LeakyRelu", "Clip"]
 
 
 def act(g: Sketch, x: str, kind: str = "silu") -> str:
@@ -65,15 +64,33 @@ def epilogues(model: onnx.ModelProto) -> list[bytes]:
     return [name for node in nodes(model, "Conv") if (name := attribute(node, "activation"))]
 
 
-@pytest.mark.parametrize("channels", [16, 24])
-@pytest.mark.parametrize("after_pool", [False, True], ids=["after-conv", "after-pool"])
-@pytest.mark.parametrize("kind", ACTIVATIONS)
-def test_activations_stay_blocked(kind: str, after_pool: bool, channels: int) -> None:
+def activated(kind: str, after: str, channels: int) -> Drawing:
     def drawing(g: Sketch) -> str:
         x = stem(g, channels)
-        return g.conv(act(g, g("MaxPool", x, kernel_shape=[2, 2]) if after_pool else x, kind), channels, 16)
+        return g.conv(act(g, g("MaxPool", x, kernel_shape=[2, 2]) if after == "pool" else x, kind), channels, 16)
 
-    assert_blocked(checked(drawing))
+    return drawing
+
+
+@pytest.mark.parametrize("channels", [16, 24])
+@pytest.mark.parametrize(
+    ("kind", "after"), [*product(RARER_ACTIVATIONS, ["conv", "pool"]), *product(RECTIFIERS, ["pool"])]
+)
+def test_activations_stay_blocked(kind: str, after: str, channels: int) -> None:
+    assert_blocked(checked(activated(kind, after, channels)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "after", "channels"),
+    [*product(COMMON_ACTIVATIONS + RECTIFIERS, ["conv"], [16, 24]), *product(COMMON_ACTIVATIONS, ["pool"], [16])],
+)
+def test_common_activations_stay_blocked(kind: str, after: str, channels: int) -> None:
+    assert_blocked(checked(activated(kind, after, channels)))
+
+
+@pytest.mark.parametrize("kind", COMMON_ACTIVATIONS)
+def test_common_activations_stay_blocked_after_a_pool_of_a_partial_block(kind: str) -> None:
+    assert_blocked(checked(activated(kind, "pool", 24)))
 
 
 @pytest.mark.parametrize("op_type", ["Log", "Reciprocal", "Div"])
@@ -239,14 +256,50 @@ STEPS: dict[str, Callable[[Sketch, str, str, int], str]] = {
 }
 
 
-@pytest.mark.parametrize("channels", [16, 10, 27])
-@pytest.mark.parametrize("step", STEPS)
-def test_other_steps_stay_blocked(step: str, channels: int) -> None:
+ARITHMETIC = ["sub", "add-scalar", "scalar-minus", "div-scalar", "relu6-swish"]
+LAYERS = ["add", "mul", "batchnorm", "pointwise", "depthwise", "maxpool", "averagepool"]
+GATES = ["gated", "silu", "hard-swish"]
+
+
+def between_convs(step: str, channels: int) -> Drawing:
     def drawing(g: Sketch) -> str:
         x = stem(g, channels, 2)
         return g.conv(STEPS[step](g, x, g.conv(x, channels, channels, kernel=1), channels), channels, 16, kernel=1)
 
-    assert_blocked(checked(drawing))
+    return drawing
+
+
+@pytest.mark.parametrize("channels", [10, 27])
+@pytest.mark.parametrize("step", LAYERS)
+def test_a_partial_block_stays_blocked(step: str, channels: int) -> None:
+    assert_blocked(checked(between_convs(step, channels), 13))
+
+
+@pytest.mark.parametrize("channels", [16, 10, 27])
+@pytest.mark.parametrize("step", ARITHMETIC)
+def test_arithmetic_stays_blocked(step: str, channels: int) -> None:
+    assert_blocked(checked(between_convs(step, channels)))
+
+
+@pytest.mark.parametrize("step", LAYERS + GATES)
+def test_layers_and_gates_of_whole_blocks_stay_blocked(step: str) -> None:
+    assert_blocked(checked(between_convs(step, 16)))
+
+
+@pytest.mark.parametrize("channels", [10, 27])
+@pytest.mark.parametrize("step", LAYERS + GATES)
+def test_layers_and_gates_of_a_partial_block_stay_blocked(step: str, channels: int) -> None:
+    assert_blocked(checked(between_convs(step, channels)))
+
+
+@pytest.mark.parametrize("channels", [16, 10, 27])
+def test_a_gate_from_a_global_maximum_stays_blocked(channels: int) -> None:
+    assert_blocked(checked(between_convs("excited", channels)))
+
+
+@pytest.mark.parametrize("channels", [16, 20])
+def test_a_conv_whose_bias_has_an_empty_name_is_blocked(channels: int) -> None:
+    assert_blocked(checked(lambda g: g("Conv", g.input(1, 3, 5, 7), g.weight(channels, 3, 3, 3), ""), 13))
 
 
 @pytest.mark.native

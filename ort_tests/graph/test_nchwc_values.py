@@ -34,6 +34,17 @@ def test_the_mean_of_a_large_image_keeps_an_infinity() -> None:
     assert_valid(example.model, example.feeds, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("bias", ["b", '""'], ids=["bias", "no-bias"])
+@pytest.mark.parametrize("channels", [16, 20])
+def test_a_fused_conv_adds_its_summand(channels: int, bias: str) -> None:
+    image = f"float[1, {channels}, 3, 5]"
+    text = f"""g (float[1, 16, 3, 5] x, {image} z) => ({image} y) {{
+        y = com.microsoft.FusedConv <activation = "Relu"> (x, w, {bias}, z)
+    }}"""
+    model = parse(text, w=random((channels, 16, 1, 1)), b=random(channels))
+    assert_valid(model, {"x": random((1, 16, 3, 5)), "z": random((1, channels, 3, 5))}, tolerance=1e-4)
+
+
 def subnormal_conv(other: float) -> tuple[onnx.ModelProto, Array, Array]:
     """Channel 1 is read, and channel 2 written, with subnormal weights alone."""
     w, bias = np.full((16, 16, 1, 1), other, np.float32), np.full(16, other, np.float32)
