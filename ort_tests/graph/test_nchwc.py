@@ -371,6 +371,10 @@ def test_a_concat_of_any_channels_stays_blocked(sizes: Sequence[int], batch: int
     assert_blocked(checked(drawing))
 
 
+def test_a_concat_along_a_negative_channel_axis_stays_blocked() -> None:
+    assert_blocked(checked(lambda g: g.conv(g("Concat", stem(g, 16), stem(g, 32), axis=-3), 48, 16), 13))
+
+
 @pytest.mark.parametrize("sizes", [(12, 12), (16, 15)], ids=str)
 def test_equal_parts_are_those_of_the_real_channels(sizes: tuple[int, int]) -> None:
     checked(yolo_block(*sizes, axis=1, num_outputs=2))
