@@ -11,7 +11,7 @@ from support import cpu, silu
 from support.cost import measure
 from support.graphs import Array, nodes, op_counts, parse, random
 from support.opsets import NEWEST
-from support.sessions import assert_same, assert_valid, run, session
+from support.sessions import assert_same, assert_valid, optimize, run, session
 
 PASS = "Float16Promotion"
 LIMIT_ENTRY = "optimization.float16_weight_conversion_limit"
@@ -60,6 +60,16 @@ def test_an_operator_with_a_function_body_costs_no_more_than_in_float(op: str) -
     valid(model)
     in_float = parse(f"g (float[4, 8] x) => (float[4, 8] y) {{ y = {op} (x) }}", NEWEST)
     assert measure(model, FEEDS).launches <= measure(in_float, {"x": FEEDS["x"].astype(np.float32)}).launches + 2
+
+
+@pytest.mark.parametrize("op", ["Gelu", "Softmax", "Softplus", "Elu", "Selu", "LogSoftmax"])
+def test_the_float_kernel_is_preferred_to_a_function_body_without_optimization(op: str) -> None:
+    opset = 20 if op == "Gelu" else 18
+    model = small(f"y = {op} (x)", opset=opset)
+    assert op_counts(optimize(model, level="none")) == {"Cast": 2, op: 1}
+    in_float = parse(f"g (float[4, 8] x) => (float[4, 8] y) {{ y = {op} (x) }}", opset)
+    (expected,) = run(in_float, {"x": FEEDS["x"].astype(np.float32)}, level="none")
+    assert_same(run(model, FEEDS, level="none"), [expected.astype(np.float16)])
 
 
 @pytest.mark.parametrize("body", ["y = Gather (x, rows)", "t = Transpose (x) y = Gather <axis = 1> (t, rows)"])

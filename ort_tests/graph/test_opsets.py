@@ -16,6 +16,7 @@ from ortpatch.catalog.fusions.cleanup import dimension, reshape
 from ortpatch.catalog.fusions.fusion import Fusion
 from ortpatch.catalog.fusions.sketch import Drawing, Operand, Sketch, draw
 from ortpatch.catalog.opsets import NEWEST_OPSET, ir_version
+from support.cpu import IS_ARM
 from support.fusions import PLAIN_LAYOUT, assert_fused, at_every_opset
 from support.graphs import op_counts
 from support.opsets import NEWEST, opsets_and_newest, opsets_from
@@ -155,12 +156,33 @@ RESIZES: dict[str, tuple[list[Operand], dict[str, Any]]] = {
 }
 
 
-@opsets_from(18)
-@pytest.mark.parametrize("place", [between_convs, between_transposes])
-@pytest.mark.parametrize("form", RESIZES)
-def test_resize_attributes(form: str, place: Callable[..., Drawing], opset: int) -> None:
+def resize(form: str) -> Callable[[Sketch, str], str]:
     operands, attributes = RESIZES[form]
-    checked(place(lambda g, x: g("Resize", x, *operands, **attributes)), opset)
+    return lambda g, x: g("Resize", x, *operands, **attributes)
+
+
+@opsets_from(18)
+def test_a_negative_axis_of_resize_counts_from_the_back(opset: int) -> None:
+    checked(between_convs(resize("negative-axes")), opset)
+
+
+@opsets_from(18)
+@pytest.mark.parametrize("form", [form for form in RESIZES if form != "negative-axes"])
+def test_resize_attributes_between_convs(form: str, opset: int) -> None:
+    checked(between_convs(resize(form)), opset)
+
+
+@opsets_from(18)
+@pytest.mark.parametrize("form", RESIZES)
+def test_resize_attributes_between_transposes(form: str, opset: int) -> None:
+    checked(between_transposes(resize(form)), opset)
+
+
+@pytest.mark.skipif(IS_ARM, reason="only x86 has the NCHWc layout")
+@pytest.mark.parametrize("opset", [18, 19])
+@pytest.mark.parametrize("form", ["two-axes", "swapped-axes", "sizes-of-two-axes", "sizes-of-swapped-axes"])
+def test_a_resize_with_axes_stays_blocked(form: str, opset: int) -> None:
+    assert checked(between_convs(resize(form)), opset)["ReorderOutput"] == 1
 
 
 @opsets_from(19)

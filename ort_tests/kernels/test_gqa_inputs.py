@@ -175,9 +175,10 @@ def assert_refused(step: str, name: str, value: Array) -> None:
     """The error names the input, and the session still works afterwards."""
     feeds = make_feeds(step)
     model = session(node_model(feeds, ATTRIBUTES), log_severity_level=4)
+    before = model.run(None, feeds)
     with pytest.raises(Exception, match=f"Status Message:.*{name}"):
         model.run(None, {**feeds, name: value})
-    assert_matches(model.run(None, feeds), reference(feeds, ATTRIBUTES))
+    assert_same(model.run(None, feeds), before)
 
 
 WRONG_SHAPES = {
@@ -212,6 +213,28 @@ def test_a_position_out_of_range_is_refused(position: int, step: str) -> None:
 @pytest.mark.parametrize("lengths", [[8, 9], [8, -1], [8]], ids=str)
 def test_lengths_that_leave_the_bias_are_refused(lengths: list[int]) -> None:
     assert_refused("decode", "seqlens_k", np.array(lengths, np.int32))
+
+
+@pytest.mark.parametrize("lengths", [np.int32([8, 9]), np.int32([8, 8])[:1]], ids=["too-long", "too-few"])
+def test_lengths_that_leave_the_cache_are_refused(lengths: Array) -> None:
+    """The short array is a view, so that a kernel which reads on finds a harmless length and does not hang."""
+    feeds = {**make_feeds("decode", ()), "seqlens_k": lengths}
+    with pytest.raises(Exception, match=r"Status Message:.*seqlens_k"):
+        run(node_model(feeds, ATTRIBUTES), feeds, log_severity_level=4)
+
+
+def test_rotary_without_its_caches_is_refused() -> None:
+    feeds = {name: value for name, value in make_feeds("prompt", ()).items() if not name.endswith("_cache")}
+    with pytest.raises(Exception, match=r"Status Message:.*cos_cache"):
+        run(node_model(feeds, ATTRIBUTES), feeds, log_severity_level=4)
+
+
+def test_the_padding_of_a_prompt_attends_only_to_its_tokens() -> None:
+    """With values of 1, each output is the sum of the weights that the tokens get."""
+    feeds = make_feeds("padded-prompt", ())
+    feeds["value"][:] = 1
+    output = run(node_model(feeds, ATTRIBUTES), feeds)[0]
+    assert_same([output], [np.ones_like(output)], 1e-5)
 
 
 @pytest.fixture(scope="module")

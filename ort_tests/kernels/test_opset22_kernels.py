@@ -19,7 +19,6 @@ def probabilities(g: Sketch) -> str:
 
 OPERATORS: dict[str, Drawing] = {
     "GlobalLpPool": lambda g: g("GlobalLpPool", image(g), p=3),
-    "LpNormalization": lambda g: g("LpNormalization", image(g), axis=1, p=1),
     "MaxRoiPool": lambda g: g("MaxRoiPool", image(g), np.array([[0, 1, 1, 4, 5]], g.dtype), pooled_shape=[2, 2]),
     "RoiAlign": lambda g: g(
         "RoiAlign", image(g), np.array([[0.5, 1, 4, 5]], g.dtype), [0], output_height=2, output_width=3
@@ -34,6 +33,13 @@ OPERATORS: dict[str, Drawing] = {
 FLOAT32_ONLY = {"GlobalLpPool", "MaxRoiPool", "Multinomial"}
 
 
+def assert_same_at_both_opsets(drawing: Drawing, dtype: str) -> None:
+    old, new = (draw(drawing, opset, dtype) for opset in (21, 22))
+    expected = run(old.model, old.feeds)
+    assert np.unique(expected[0]).size > 1
+    assert_same(run(new.model, new.feeds), expected)
+
+
 @pytest.mark.parametrize(
     ("op_type", "dtype"),
     [
@@ -42,7 +48,9 @@ FLOAT32_ONLY = {"GlobalLpPool", "MaxRoiPool", "Multinomial"}
     ],
 )
 def test_opset_22_computes_what_opset_21_does(op_type: str, dtype: str) -> None:
-    old, new = (draw(OPERATORS[op_type], opset, dtype) for opset in (21, 22))
-    expected = run(old.model, old.feeds)
-    assert np.unique(expected[0]).size > 1
-    assert_same(run(new.model, new.feeds), expected)
+    assert_same_at_both_opsets(OPERATORS[op_type], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_lp_normalization_at_opset_22(dtype: str) -> None:
+    assert_same_at_both_opsets(lambda g: g("LpNormalization", image(g), axis=1, p=1), dtype)
