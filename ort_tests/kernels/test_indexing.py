@@ -1,5 +1,7 @@
 """Operators that move or make elements, on scalars, empty tensors, strings and extreme arguments."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,20 @@ def test_scatter_elements_along_each_axis(axis: int, shape: tuple[int, ...]) -> 
     places[axis] = np.random.default_rng(0).integers(-4, 4, shape)
     np.add.at(expected, tuple(places), updates)
     assert_same(call("ScatterElements", 18, x, places[axis], updates, axis=axis, reduction="add").run(), [expected])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "object"])
+def test_slice_with_any_steps(dtype):
+    x = np.arange(3 * 4 * 7).reshape(3, 4, 7)
+    x = x.astype(str).astype(object) if dtype == "object" else x.astype(dtype)
+    cuts = [(0, 99, 1), (1, 99, 2), (-1, -99, -1), (5, 0, -3), (1, 9, 2**31 - 1), (2, 2, 2)]
+    for cut in itertools.product(cuts, repeat=3):
+        starts, ends, steps = np.array(cut).T
+        (y,) = call("Slice", 13, x, starts, ends, [0, 1, 2], steps).run()
+        np.testing.assert_array_equal(y, x[tuple(slice(*axis) for axis in cut)], strict=True)
+
+
+def test_slice_with_steps_on_threads():
+    x = np.arange(5 * 301 * 203, dtype=np.float32).reshape(5, 301, 203)
+    (y,) = call("Slice", 13, x, [1, -1], [999, -999], [1, 2], [2, -2]).run(intra_op_num_threads=3)
+    np.testing.assert_array_equal(y, x[:, 1::2, ::-2])

@@ -191,3 +191,14 @@ def test_an_optional_of_a_constant() -> None:
     graph = "g (float[3] x) => (float[3] y) { o = Optional (k) e = OptionalGetElement (o) y = Add (x, e) }"
     x, k = random(3), random(3, seed=1)
     assert_same(run(parse(graph, 18, k=k), {"x": x}), [x + k])
+
+
+@pytest.mark.parametrize("absent", [(1,), (2,), (1, 2)], ids=["mean", "variance", "both"])
+def test_batch_normalization_trains_without_its_statistics(absent):
+    inputs = random((2, 3, 5)), *(np.full(3, value, np.float32) for value in (2, 1, 0.5, 3))
+    node = call("BatchNormalization", 15, *inputs, outputs=3, training_mode=1)
+    expected = [output for index, output in enumerate(node.reference()) if index not in absent]
+    for index in reversed(absent):
+        node.model.graph.node[0].output[index] = ""
+        del node.model.graph.output[index]
+    assert_same(node.run(), expected, 1e-5)

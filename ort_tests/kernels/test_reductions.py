@@ -152,7 +152,7 @@ def test_sums_and_searches_along_any_axis(shape: tuple[int, ...], dtype: str) ->
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("width", [1, 2, 7, 16, 17])
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 17, 64, 65])
 def test_log_softmax_of_short_rows(width: int, threads: int) -> None:
     x = random((2001, width), scale=8)
     x[1], x[2, 0], x[3, -1], x[4, 0], x[5, -1], x[6] = 3, np.nan, np.nan, -np.inf, np.inf, -np.inf
@@ -162,5 +162,38 @@ def test_log_softmax_of_short_rows(width: int, threads: int) -> None:
         expected = shifted - np.log1p(terms[:, :-1].sum(1, keepdims=True)) + 0 * terms[:, -1:]
     actual = call("LogSoftmax", 13, x).run(intra_op_num_threads=threads)[0]
     # A longer row has an exact sum only where its maximum dominates.
-    rows = slice(None) if width <= 16 else slice(7, None)
-    np.testing.assert_allclose(actual[rows], expected[rows], rtol=1e-6 if width <= 16 else 1e-4, atol=1e-37)
+    rows = slice(None) if width <= 64 else slice(7, None)
+    np.testing.assert_allclose(actual[rows], expected[rows], rtol=1e-6 if width <= 64 else 1e-4, atol=1e-37)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 63, 64, 65])
+@pytest.mark.parametrize("rows", [7, 49, 2001])
+def test_softmax_of_short_rows(rows, width, threads):
+    x = random((rows, width), scale=8)
+    x[1], x[2, 0], x[3, -1], x[4, 0], x[5, -1], x[6] = -3e38, np.nan, np.nan, -np.inf, np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        powers = np.exp((x - x.max(1, keepdims=True)).astype(np.float64))
+    (y,) = call("Softmax", 13, x).run(intra_op_num_threads=threads)
+    # ORT's own loop for longer rows promises nothing for a row with a NaN or an infinity.
+    kept = slice(None) if width <= 64 else slice(7, None)
+    np.testing.assert_allclose(y[kept], (powers / powers.sum(1, keepdims=True))[kept], rtol=2e-6, atol=1e-37)
+    np.testing.assert_array_equal(call("Softmax", 13, x[:1]).run()[0], y[:1])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize(("k", "width"), [(2, 2), (2, 9), (20, 512), (32, 33), (33, 512)])
+def test_top_k_keeps_equal_values_in_order(k, width, dtype, largest):
+    x = np.rint(random((600, width), scale=5)).astype(dtype)
+    x[0], x[1], x[2] = np.arange(width), -np.arange(width), 0
+    order = np.argsort(-x if largest else x, kind="stable")[:, :k]
+    outputs = call("TopK", 21, x, [k], largest=largest, outputs=2).run(intra_op_num_threads=3)
+    assert_same(outputs, [np.take_along_axis(x, order, 1), order])
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 39, 1061])
+@pytest.mark.parametrize(("op_type", "expected"), [("GlobalMaxPool", 1), ("GlobalAveragePool", None)])
+def test_global_pools_read_every_position(op_type, expected, size):
+    (y,) = call(op_type, 21, np.eye(size, dtype=np.float32)[None]).run()
+    np.testing.assert_allclose(y, np.full((1, size, 1), expected or 1 / size), rtol=1e-6)

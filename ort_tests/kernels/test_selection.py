@@ -152,3 +152,12 @@ def test_softmax_down_columns(shape, threads):
         powers = np.exp(x.astype(np.float64) - x.max(1, keepdims=True))
     (y,) = call("Softmax", 13, x, axis=1).run(intra_op_num_threads=threads)
     np.testing.assert_allclose(y, powers / powers.sum(1, keepdims=True), rtol=1e-5, atol=1e-37)
+
+
+@pytest.mark.parametrize("limit", [2**23, 2**25])
+def test_int32_division_of_dividends_that_a_float_holds(limit):
+    y = np.geomspace(1, limit - 1, 3000).astype(np.int32) * np.int32([[1], [-1]])
+    multiples = (limit - 1) // abs(y) * abs(y)
+    for x in multiples, multiples - 1, 1 - multiples, np.full_like(y, -limit):
+        np.testing.assert_array_equal(call("Div", 14, x, y).run()[0], (x - np.fmod(x, y)) // y)
+        np.testing.assert_array_equal(call("Mod", 13, x, y).run()[0], x % y)

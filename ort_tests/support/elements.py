@@ -36,7 +36,7 @@ def random_codes(name: str, shape: Sequence[int], seed: int = 0) -> Array:
     return np.asarray(codes[np.random.default_rng(seed).integers(0, len(codes), shape)])
 
 
-def model_of(nodes: Sequence[onnx.NodeProto], weights: Sequence[TensorProto], opset: int = 29) -> onnx.ModelProto:
+def model_of(nodes: Sequence[onnx.NodeProto], weights: Sequence[TensorProto], opset: int = 28) -> onnx.ModelProto:
     """Its output is the value `y`, as doubles."""
     widen = helper.make_node("Cast", ["y"], ["wide"], to=TensorProto.DOUBLE)
     output = helper.make_tensor_value_info("wide", TensorProto.DOUBLE, None)
@@ -44,7 +44,7 @@ def model_of(nodes: Sequence[onnx.NodeProto], weights: Sequence[TensorProto], op
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
-def one_node(op_type: str, *inputs: Array, opset: int = 29, **attributes: Any) -> onnx.ModelProto:
+def one_node(op_type: str, *inputs: Array, opset: int = 28, **attributes: Any) -> onnx.ModelProto:
     weights = [numpy_helper.from_array(np.asarray(value), f"x{index}") for index, value in enumerate(inputs)]
     node = helper.make_node(op_type, [weight.name for weight in weights], ["y"], **attributes)
     return model_of([node], weights, opset)
