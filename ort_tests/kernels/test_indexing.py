@@ -123,3 +123,15 @@ def test_slice_with_steps_on_threads():
     x = np.arange(5 * 301 * 203, dtype=np.float32).reshape(5, 301, 203)
     (y,) = call("Slice", 13, x, [1, -1], [999, -999], [1, 2], [2, -2]).run(intra_op_num_threads=3)
     np.testing.assert_array_equal(y, x[:, 1::2, ::-2])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("shape", [(2, 131, 7, 129), (3, 2, 5, 20011), (1, 1, 1, 3), (4, 9001, 2, 3)], ids=str)
+def test_rows_that_threads_divide_anywhere(shape, threads):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    for node, expected in [
+        (call("Transpose", 13, x, perm=[0, 2, 1, 3]), x.transpose(0, 2, 1, 3)),
+        (call("Concat", 13, x, x[:, :, :1], axis=2), np.concatenate([x, x[:, :, :1]], 2)),
+        (call("Slice", 13, x, [-1, -1], [-(2**31)] * 2, [2, 3], [-1, -2]), x[:, :, ::-1, ::-2]),
+    ]:
+        np.testing.assert_array_equal(node.run(intra_op_num_threads=threads)[0], expected)

@@ -161,3 +161,9 @@ def test_int32_division_of_dividends_that_a_float_holds(limit):
     for x in multiples, multiples - 1, 1 - multiples, np.full_like(y, -limit):
         np.testing.assert_array_equal(call("Div", 14, x, y).run()[0], (x - np.fmod(x, y)) // y)
         np.testing.assert_array_equal(call("Mod", 13, x, y).run()[0], x % y)
+
+
+@pytest.mark.parametrize("size", [0, 1, 15, 67])
+def test_a_cast_to_int32_rounds_towards_zero(size):
+    x = np.concatenate([random(size, scale=3), [-(2.0**31), 2.0**31 - 128][:size]]).astype(np.float32)
+    np.testing.assert_array_equal(call("Cast", 13, x, to=6).run()[0], np.trunc(x).astype(np.int32), strict=True)
