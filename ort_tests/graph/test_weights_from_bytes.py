@@ -52,3 +52,11 @@ def test_an_external_condition_is_folded(tmp_path: Path) -> None:
     }"""
     onnx.save(with_external_weights(parse(graph, c=np.True_), tmp_path), tmp_path / "model.onnx")
     assert_same(run(tmp_path / "model.onnx", {"x": np.ones(2, np.float32)}), [-np.ones(2, np.float32)])
+
+
+def test_an_external_causal_mask_is_fused(tmp_path: Path) -> None:
+    example, saved = EXAMPLES["gpt2-attention-float32"], tmp_path / "optimized.onnx"
+    onnx.save(with_external_weights(example.model, tmp_path), tmp_path / "model.onnx")
+    outputs = run(tmp_path / "model.onnx", example.feeds, optimized_model_filepath=str(saved))
+    assert op_counts(onnx.load(saved, load_external_data=False))["Attention"] == 1
+    assert_same(outputs, run(example.model, example.feeds, level="none"), 1e-4)

@@ -197,3 +197,9 @@ def test_top_k_keeps_equal_values_in_order(k, width, dtype, largest):
 def test_global_pools_read_every_position(op_type, expected, size):
     (y,) = call(op_type, 21, np.eye(size, dtype=np.float32)[None]).run()
     np.testing.assert_allclose(y, np.full((1, size, 1), expected or 1 / size), rtol=1e-6)
+
+
+def test_softmax_of_a_short_row_has_subnormal_weights():
+    x = np.float32([0, -88, -95, -103, -105, -1e4, -np.inf])
+    expected = np.exp(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(call("Softmax", 13, x).run()[0], expected, rtol=2e-6, atol=0)

@@ -92,7 +92,7 @@ def test_rebuild_sees_a_patch_that_another_makes_needless(
     empty.add("needless", "test_a")
 
     def build(options: Options, _: object) -> list[SimpleNamespace]:
-        fixes = [] if "a.patch" in options.without else ["a"]
+        fixes = [] if "=a.patch" in options.without else ["a"]
         return [SimpleNamespace(wheel=interpreter(tmp_path / options.without[0], "1.21.0+x", *fixes))]
 
     monkeypatch.setattr(stages, "build", build)
