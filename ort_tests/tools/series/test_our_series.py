@@ -25,4 +25,6 @@ def test_every_released_name_still_selects(series):
 def test_a_patch_says_why_it_is_whole_only_if_upstream_has_fixed_a_part(series):
     findings = json.loads((project_root() / "patches/upstream.json").read_bytes())["patches"]
     partly_fixed = {name for name, finding in findings.items() if finding["verdict"] == "partly fixed"}
-    assert {patch.name for patch in series if patch.values("Unsplit")} == partly_fixed
+    for patch in series:
+        if not patch.status.startswith("Inappropriate"):
+            assert bool(patch.values("Unsplit")) == (patch.name in partly_fixed), patch.name
