@@ -33,10 +33,7 @@ def cases(**named: tuple[Call, str]) -> Any:
 
 
 def assert_refused(runner: Runner, node: Call, message: str) -> None:
-    failure = runner.run(node.model, node.feeds, Options(level="none", log_severity=4)).failure
-    assert failure, "the node ran"
-    assert failure.kind == "error"
-    assert message in failure.message
+    assert_refused_like(runner, node, re.escape(message))
 
 
 def assert_refused_like(runner: Runner, node: Call, pattern: str) -> None:
