@@ -66,6 +66,14 @@ def test_transposed_output_beyond_the_last_window(attributes: dict[str, Any]) ->
     assert_same(wider.run(), [np.pad(plain, [(0, 0), (0, 0), (0, 1), (0, 1)])], 1e-6)
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_transposed_input_without_pixels_gives_the_bias(rank: int) -> None:
+    x, w, bias = random((2, 2, *[0] * rank)), random((2, 3, *[3] * rank)), random(3)
+    zeros = np.zeros((2, 3, *[2] * rank), np.float32)
+    assert_same(call("ConvTranspose", 11, x, w).run(), [zeros])
+    assert_same(call("ConvTranspose", 11, x, w, bias).run(), [zeros + bias.reshape(3, *[1] * rank)])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("group", [1, 16])
 def test_quantized_bias_that_is_not_constant(group: int, dtype: str) -> None:

@@ -135,3 +135,13 @@ def test_rows_that_threads_divide_anywhere(shape, threads):
         (call("Slice", 13, x, [-1, -1], [-(2**31)] * 2, [2, 3], [-1, -2]), x[:, :, ::-1, ::-2]),
     ]:
         np.testing.assert_array_equal(node.run(intra_op_num_threads=threads)[0], expected)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+def test_unique_of_many_integers(dtype):
+    x = np.tile(np.append(random(1500, dtype), np.array([np.iinfo(dtype).min, 0, np.iinfo(dtype).max], dtype)), 3)
+    values, first, inverse, counts = np.unique(x, return_index=True, return_inverse=True, return_counts=True)
+    assert_same(call("Unique", 11, x, outputs=4).run(), [values, first, inverse, counts])
+    order = first.argsort()
+    unsorted = [values[order], first[order], order.argsort()[inverse], counts[order]]
+    assert_same(call("Unique", 11, x, outputs=4, sorted=0).run(), unsorted)

@@ -203,3 +203,33 @@ def test_softmax_of_a_short_row_has_subnormal_weights():
     x = np.float32([0, -88, -95, -103, -105, -1e4, -np.inf])
     expected = np.exp(x.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(call("Softmax", 13, x).run()[0], expected, rtol=2e-6, atol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("axes", [(0,), (1,), (3,), (0, 2), (1, 3), (2, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 70, 5, 23), (37, 6, 9, 17)], ids=str)
+def test_neighbouring_outputs_get_their_own_values(shape, axes, threads):
+    x = random(shape)
+    x.flat[[5, 700, 2001]] = np.inf, np.nan, -np.inf
+    wide = x.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        squares = np.square(wide).sum(axes)
+        expected = {"L1": np.abs(wide).sum(axes), "L2": np.sqrt(squares), "SumSquare": squares}
+        expected |= {"Sum": wide.sum(axes), "Mean": wide.mean(axes), "Max": wide.max(axes), "Min": wide.min(axes)}
+    for name, y in expected.items():
+        outputs = call(f"Reduce{name}", 18, x, axes, keepdims=0).run(intra_op_num_threads=threads)
+        assert_same(outputs, [y.astype(np.float32)], 2e-5)
+
+
+@pytest.mark.parametrize("reverse", [0, 1])
+@pytest.mark.parametrize("exclusive", [0, 1])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_cumsum_along_the_last_axis(dtype, exclusive, reverse):
+    for shape in (1, 1), (3, 1), (5, 1031), (2, 0):
+        x = random(shape, scale=100).astype(dtype)
+        if x.size > 3 and x.dtype.kind == "f":
+            x[1, 500], x[2, 7] = np.inf, np.nan
+        order = slice(None, None, -1 if reverse else 1)
+        terms = np.pad(x[:, order], [(0, 0), (exclusive, 0)])[:, : shape[1]]
+        cumsum = call("CumSum", 14, x, -1, exclusive=exclusive, reverse=reverse)
+        assert_same(cumsum.run(), [terms.cumsum(1, dtype)[:, order]])

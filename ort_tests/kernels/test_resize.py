@@ -123,3 +123,16 @@ def test_grid_sample_of_many_points_and_channels(padding_mode: str, align_corner
     channels, columns = [0, 31, 32, 34], [0, 73, 74, 90]
     expected = call("GridSample", 20, x[:, channels], grid[:, :, columns], **form).reference()
     assert_same([y[:, channels][..., columns]], expected, 1e-5)
+
+
+@pytest.mark.parametrize("transform", ["half_pixel", "align_corners", "asymmetric"])
+@pytest.mark.parametrize(("old", "new"), [((1, 1), (3, 8)), ((5, 7), (13, 19)), ((4, 50), (5, 9)), ((2, 90), (7, 301))])
+def test_linear_enlargement(old, new, transform):
+    x = random((2, 3, *old))
+    form = {"mode": "linear", "coordinate_transformation_mode": transform}
+    x[1, 2, 0, 0], x[1, 1, -1, -1] = np.inf, np.nan
+    (y,) = call("Resize", 19, x, None, None, [2, 3, *new], **form).run(intra_op_num_threads=3)
+    # With the channels last, another loop does the same arithmetic.
+    last = call("Resize", 19, x.transpose(0, 2, 3, 1), None, None, [2, *new, 3], **form)
+    assert_same([y.transpose(0, 2, 3, 1)], last.run(), 1e-6)
+    assert_same([y[:1, :1]], call("Resize", 19, x[:1, :1], None, None, [1, 1, *new], **form).reference(), 1e-4)

@@ -65,6 +65,14 @@ def test_a_wide_layer_of_a_known_batch(image):
     assert_within_the_bound(run(model, {"x": x})[0], exact(x, w), x, w)
 
 
+@pytest.mark.native
+@pytest.mark.parametrize("is_static", [True, False], ids=["static", "dynamic"])
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_wide_layer_of_any_batch(batch, is_static):
+    x, w = random((batch, 144, 7, 7)), random((144, 144, 3, 3))
+    assert_within_the_bound(run(conv(x, w, is_static=is_static), {"x": x})[0], exact(x, w), x, w)
+
+
 @pytest.mark.parametrize(
     ("op_type", "function"),
     [("Relu", lambda y: np.maximum(y, 0)), ("Tanh", np.tanh), ("LeakyRelu", lambda y: np.maximum(y, y / 100))],
