@@ -9,7 +9,7 @@ import pytest
 
 from ortpatch.bench import machine, ncnn_model, report, tables, targets, workloads
 from ortpatch.bench.lineup import Peer
-from ortpatch.bench.measure import measure
+from ortpatch.bench.measure import is_close_call, measure
 from ortpatch.bench.report import Measurement, Ratio, Report, Row
 from ortpatch.catalog import simple
 from ortpatch.cli import main
@@ -48,11 +48,12 @@ def test_ratios_pair_the_rounds() -> None:
     ],
 )
 def test_verdicts(stock: Measurement, status: str) -> None:
-    assert [verdict.status for verdict in targets.judge(report_of(control(stock)))] == [status]
+    found = {verdict.target.peer: verdict.status for verdict in targets.judge(report_of(control(stock)))}
+    assert found == {"stock": status, "newest": "not measured"}
 
 
 def test_the_worst_row_decides() -> None:
-    (verdict,) = targets.judge(report_of(control(timed(2, 2, 2)), control(timed(0.5, 0.5, 0.5), threads=2)))
+    verdict, _ = targets.judge(report_of(control(timed(2, 2, 2)), control(timed(0.5, 0.5, 0.5), threads=2)))
     assert verdict.status == "missed" and verdict.row and verdict.row.threads == 2
 
 
@@ -69,6 +70,31 @@ def test_every_target_has_a_default_workload() -> None:
     names += [workload.name for workload in workloads.select(["opset23", "real", "int8", "op"])]
     for target in targets.TARGETS:
         assert any(workloads.matches(name, target.workloads) for name in names), target
+
+
+@pytest.mark.parametrize("peer", ["stock", "newest"])
+def test_every_row_must_be_level_with_each_stock_wheel(peer: str) -> None:
+    for workload in workloads.select(["*"]):
+        row = Row(workload.name, 1, {"ours": timed(1), peer: timed(0.96)})
+        verdicts = [v for v in targets.judge(report_of(row)) if v.target.bound <= 1 and v.target.threads is None]
+        assert "missed" in [verdict.status for verdict in verdicts], workload.name
+
+
+@pytest.mark.parametrize(
+    ("speedup", "processes", "close"), [(1, 3, True), (0.94, 3, True), (1.05, 3, False), (0.9, 3, False), (1, 12, False)]
+)
+def test_a_call_is_close_on_either_side(speedup: float, processes: int, close: bool) -> None:
+    assert is_close_call(Measurement([1], [0.1] * processes), timed(speedup)) == close
+
+
+@pytest.mark.parametrize(("stock_seconds", "processes"), [(0.97, 5), (2, 1)])
+def test_a_close_call_gets_more_processes(monkeypatch, stock_seconds: float, processes: int) -> None:
+    speeds = {}
+    monkeypatch.setattr(Session, "time", lambda self, _: [speeds.setdefault(self, [1, stock_seconds][len(speeds) % 2])])
+    model, python = simple.silu(8, "float32"), peers.stock("1.21.0")
+    workload = workloads.Workload("silu", lambda: (model, seeded_inputs(model)))
+    (row,) = measure(workload, [Peer("ours", python), Peer("stock", python)], [1], 0.001)
+    assert len(row.peers["stock"].load_seconds) == processes
 
 
 def test_patterns_match_whole_words() -> None:

@@ -1,9 +1,10 @@
 """Times one workload on every peer, in interleaved rounds."""
 
 import contextlib
+import math
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -12,7 +13,8 @@ import onnx
 
 from ortpatch.bench import limits, ncnn_model
 from ortpatch.bench.lineup import Peer
-from ortpatch.bench.report import NCNN, OPENVINO, PYTORCH, Measurement, Row
+from ortpatch.bench.report import NCNN, NEWEST, OPENVINO, PYTORCH, STOCK, Measurement, Ratio, Row
+from ortpatch.bench.targets import LEVEL
 from ortpatch.bench.workloads import Workload
 from ortpatch.errors import BuildError
 from ortpatch.runtime.compare import differences
@@ -20,6 +22,9 @@ from ortpatch.runtime.runner import Failure, Model, Options, Session, Values
 
 _TURN_SECONDS = 0.03
 _MIN_ROUNDS = 3
+# Where a process's buffers and code happen to lie moves its time by about this share, for all its life.
+_PROCESS_NOISE = 0.03
+_MOST_REPEATS = 5
 
 
 class _Entrant:
@@ -73,15 +78,25 @@ def _saved(model: onnx.ModelProto | Path, path: Path) -> Path:
     return path
 
 
-def _contest(entrants: Sequence[_Entrant], workload: Workload, feeds: Values, seconds: float) -> None:
-    rounds = 0
-    for load in range(1, workload.loads + 1):
+def is_close_call(ours: Measurement, theirs: Measurement) -> bool:
+    """Whether the speedup is within three standard errors of `LEVEL`, on either side of it."""
+    if ours.error or theirs.error:
+        return False
+    error = _PROCESS_NOISE / math.sqrt(len(ours.load_seconds))
+    return abs(Ratio.of(theirs.seconds, ours.seconds).median - LEVEL) < 3 * error
+
+
+def _contest(named: Mapping[str, _Entrant], workload: Workload, feeds: Values, seconds: float) -> None:
+    entrants, rounds = list(named.values()), 0
+    stock = [named[name] for name in (STOCK, NEWEST) if name in named]
+    for load in range(1, workload.loads * _MOST_REPEATS + 1):
+        if load > workload.loads and not any(is_close_call(entrants[0].measurement, e.measurement) for e in stock):
+            return
         ours = entrants[0].load(feeds)
         for entrant in entrants[1:]:
             theirs = entrant.load(feeds)
             if ours and theirs and (found := differences(ours, theirs, workload.tolerance)):
                 entrant.measurement.difference = str(found[0])
-        # Where a process's buffers and code happen to lie moves a short run by some percent, for all its life.
         end = time.monotonic() + seconds * len(entrants) / workload.loads
         while rounds * workload.loads < _MIN_ROUNDS * load or time.monotonic() < end:
             if all(entrant.measurement.error for entrant in entrants):
@@ -127,7 +142,7 @@ def measure(workload: Workload, peers: Sequence[Peer], thread_counts: Sequence[i
                 for name, (peer, source, options) in entries.items()
             }
             try:
-                _contest(list(entrants.values()), workload, feeds, seconds)
+                _contest(entrants, workload, feeds, seconds)
             finally:
                 for entrant in entrants.values():
                     entrant.runner.close()

@@ -6,6 +6,7 @@ from typing import Literal
 from ortpatch.bench.report import NEWEST, OPENVINO, OURS, PYTORCH, STOCK, Ratio, Report, Row
 from ortpatch.bench.workloads import OPSET_21, UNFUSED, matches
 
+LEVEL = 0.97  # No row may be slower than this beside a stock wheel.
 _NAMES = {"seconds": "speed", "load_seconds": "load time", "peak_bytes": "peak memory"}
 
 
@@ -66,15 +67,12 @@ TARGETS = (
     Target("real-whisper-encoder", NEWEST, 1.15),
     Target("real-whisper-encoder", OPENVINO, 1),
     Target("*-b[18]", STOCK, 1, threads=None),
-    Target("*-b[18]", NEWEST, 0.97, threads=None),
-    Target("real", STOCK, 0.97, threads=None),
-    Target("real", NEWEST, 0.97, threads=None),
+    Target("*-b[18]", NEWEST, LEVEL, threads=None),
     *(
-        Target(pattern, peer, 0.97, threads=None)
-        for pattern in ("silu", "int8", "gqa", "large", "op")
+        Target(pattern, peer, LEVEL, threads=None)
+        for pattern in ("real", "opset23", "smollm2", "silu", "int8", "gqa", "large", "op", "control")
         for peer in (STOCK, NEWEST)
     ),
-    Target("control", STOCK, 0.97, threads=None),
     Target("large", STOCK, 1.2, quantity="load_seconds"),
     Target("large", STOCK, 1.2, quantity="peak_bytes"),
 )
