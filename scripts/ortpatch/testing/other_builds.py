@@ -24,7 +24,8 @@ BUILDS = {
     "minimal": ("onnxruntime_MINIMAL_BUILD=ON", "onnxruntime_DISABLE_EXCEPTIONS=ON"),
     "extended-minimal": ("onnxruntime_MINIMAL_BUILD=ON", "onnxruntime_EXTENDED_MINIMAL_BUILD=ON"),
     "no-contrib": ("onnxruntime_DISABLE_CONTRIB_OPS=ON",),
-    _CLANG: (),
+    # ORT takes any compiler from version 13 on to know AVX-NE-CONVERT, which clang's assembler does only from 16 on.
+    _CLANG: ("CMAKE_ASM_FLAGS=-fno-integrated-as",),
 }
 
 
