@@ -212,10 +212,11 @@ def test_neighbouring_outputs_get_their_own_values(shape, axes, threads):
     x = random(shape)
     x.flat[[5, 700, 2001]] = np.inf, np.nan, -np.inf
     wide = x.astype(np.float64)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", divide="ignore"):
         squares = np.square(wide).sum(axes)
         expected = {"L1": np.abs(wide).sum(axes), "L2": np.sqrt(squares), "SumSquare": squares}
         expected |= {"Sum": wide.sum(axes), "Mean": wide.mean(axes), "Max": wide.max(axes), "Min": wide.min(axes)}
+        expected["LogSumExp"] = np.log(np.exp(wide).sum(axes))
     for name, y in expected.items():
         outputs = call(f"Reduce{name}", 18, x, axes, keepdims=0).run(intra_op_num_threads=threads)
         assert_same(outputs, [y.astype(np.float32)], 2e-5)

@@ -1,4 +1,4 @@
-"""A session keeps the names of its inputs and outputs between runs."""
+"""The call of `run`: the names that a session keeps between runs, and its options."""
 
 import numpy as np
 import onnxruntime
@@ -26,3 +26,13 @@ def test_a_missing_input_is_named_after_a_good_run(session):
     session.run(None, FEEDS | {"c": None})
     with pytest.raises(ValueError, match=r"Required inputs \(\['b'\]\) are missing from input feed \(\['a'\]\)"):
         session.run(None, {"a": FEEDS["a"]})
+
+
+def test_run_options_may_be_absent(session):
+    options = onnxruntime.RunOptions()
+    assert session.run(None, FEEDS, None) == session.run(None, FEEDS, options) == [7, 3]
+    options.terminate = True
+    with pytest.raises(Exception, match="terminate flag"):
+        session.run(None, FEEDS, options)
+    with pytest.raises(TypeError, match="incompatible function arguments"):
+        session.run(None, FEEDS, "no options")

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
 from ortpatch.bench import machine, ncnn_model, report, tables, targets, workloads
@@ -15,6 +16,7 @@ from ortpatch.catalog import simple
 from ortpatch.cli import main
 from ortpatch.files import write_json
 from ortpatch.runtime import peers
+from ortpatch.runtime.child.serve import aligned
 from ortpatch.runtime.inputs import seeded_inputs
 from ortpatch.runtime.runner import Session
 
@@ -95,6 +97,13 @@ def test_a_close_call_gets_more_processes(monkeypatch, stock_seconds: float, pro
     workload = workloads.Workload("silu", lambda: (model, seeded_inputs(model)))
     (row,) = measure(workload, [Peer("ours", python), Peer("stock", python)], [1], 0.001)
     assert len(row.peers["stock"].load_seconds) == processes
+
+
+@pytest.mark.parametrize("array", [np.arange(7, dtype="float16")[1:], np.array(3), np.eye(3)[:, :2]])
+def test_a_timed_input_starts_a_page(array: np.ndarray) -> None:
+    copy = aligned(array)
+    assert copy.ctypes.data % 4096 == 0
+    np.testing.assert_array_equal(copy, array, strict=True)
 
 
 def test_patterns_match_whole_words() -> None:
