@@ -77,13 +77,16 @@ def test_every_target_has_a_default_workload() -> None:
 @pytest.mark.parametrize("peer", ["stock", "newest"])
 def test_every_row_must_be_level_with_each_stock_wheel(peer: str) -> None:
     for workload in workloads.select(["*"]):
+        if peer == "stock" and workload.name.startswith("opset23"):
+            continue  # It cannot load them.
         row = Row(workload.name, 1, {"ours": timed(1), peer: timed(0.96)})
         verdicts = [v for v in targets.judge(report_of(row)) if v.target.bound <= 1 and v.target.threads is None]
         assert "missed" in [verdict.status for verdict in verdicts], workload.name
 
 
 @pytest.mark.parametrize(
-    ("speedup", "processes", "close"), [(1, 3, True), (0.94, 3, True), (1.05, 3, False), (0.9, 3, False), (1, 12, False)]
+    ("speedup", "processes", "close"),
+    [(1, 3, True), (0.94, 3, True), (1.05, 3, False), (0.9, 3, False), (1, 12, False)],
 )
 def test_a_call_is_close_on_either_side(speedup: float, processes: int, close: bool) -> None:
     assert is_close_call(Measurement([1], [0.1] * processes), timed(speedup)) == close

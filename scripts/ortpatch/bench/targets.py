@@ -66,11 +66,12 @@ TARGETS = (
     Target("opset23-minilm", NEWEST, 1.15),
     Target("real-whisper-encoder", NEWEST, 1.15),
     Target("real-whisper-encoder", OPENVINO, 1),
+    Target("opset23", NEWEST, LEVEL, threads=None),  # The base release cannot load these.
     Target("*-b[18]", STOCK, 1, threads=None),
     Target("*-b[18]", NEWEST, LEVEL, threads=None),
     *(
         Target(pattern, peer, LEVEL, threads=None)
-        for pattern in ("real", "opset23", "smollm2", "silu", "int8", "gqa", "large", "op", "control")
+        for pattern in ("real", "smollm2", "silu", "int8", "gqa", "large", "op", "control")
         for peer in (STOCK, NEWEST)
     ),
     Target("large", STOCK, 1.2, quantity="load_seconds"),
