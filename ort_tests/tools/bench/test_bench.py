@@ -1,6 +1,7 @@
 """The benchmark's bookkeeping. Nothing here depends on how fast anything is."""
 
 import json
+import socket
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from ortpatch.catalog import simple
 from ortpatch.cli import main
 from ortpatch.files import write_json
 from ortpatch.runtime import peers
-from ortpatch.runtime.child.serve import aligned
+from ortpatch.runtime.child import wire
 from ortpatch.runtime.inputs import seeded_inputs
 from ortpatch.runtime.runner import Session
 
@@ -104,7 +105,10 @@ def test_a_close_call_gets_more_processes(monkeypatch, stock_seconds: float, pro
 
 @pytest.mark.parametrize("array", [np.arange(7, dtype="float16")[1:], np.array(3), np.eye(3)[:, :2]])
 def test_a_timed_input_starts_a_page(array: np.ndarray) -> None:
-    copy = aligned(array)
+    parent, child = socket.socketpair()
+    with parent, child:
+        wire.send(parent, array)
+        copy = wire.receive(child)
     assert copy.ctypes.data % 4096 == 0
     np.testing.assert_array_equal(copy, array, strict=True)
 

@@ -18,22 +18,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from . import wire
 
 _GRACE_SECONDS = 10
-_PAGE_BYTES = 4096
-
-
-def aligned(value: Any) -> Any:
-    """An array's place in a cache line changes a simple kernel's time by a tenth, so every peer gets the same."""
-    if not isinstance(value, np.ndarray) or value.dtype.hasobject or not value.nbytes:
-        return value
-    room = np.empty(value.nbytes + _PAGE_BYTES, np.uint8)
-    copy = np.ndarray(value.shape, value.dtype, room.data, -room.ctypes.data % _PAGE_BYTES)
-    copy[...] = value
-    return copy
 
 
 class Server:
@@ -58,7 +45,7 @@ class Server:
         return self._sessions[key].run(feeds, names)
 
     def bind(self, key: int, feeds: dict[str, Any]) -> None:
-        self._calls[key] = self._sessions[key].bind({name: aligned(value) for name, value in feeds.items()})
+        self._calls[key] = self._sessions[key].bind(feeds)
 
     def time(self, key: int, seconds: float, at_least: int) -> list[float]:
         call, clock = self._calls[key], time.perf_counter

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import socket
 import struct
 from typing import Any
@@ -13,6 +14,13 @@ from . import narrow
 
 CALL_BACK = "ORTPATCH_CALL_BACK"  # the variable with a port and a token, for a child that inherits no socket
 _LENGTH = struct.Struct("<Q")
+_PAGE_BYTES = 4096
+
+
+def _empty_on_a_page(shape: list[int], dtype: Any) -> np.ndarray:
+    """An array's place in a cache line changes a simple kernel's time by a tenth, so every peer gets the same."""
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _PAGE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, room.data, -room.ctypes.data % _PAGE_BYTES)
 
 
 def _encode(value: Any, buffers: list[Any]) -> Any:
@@ -58,7 +66,7 @@ def _decode(value: Any, channel: socket.socket) -> Any:
     if kind == "strings":
         return np.array(value[2], dtype=object).reshape(value[1])
     if kind == "array":
-        array = np.empty(value[1], narrow.TYPES[value[2]].dtype if value[2] in narrow.TYPES else value[2])
+        array = _empty_on_a_page(value[1], narrow.TYPES[value[2]].dtype if value[2] in narrow.TYPES else value[2])
         _fill(channel, array.reshape(-1).view(np.uint8).data)
         return array
     if kind == "dict":
