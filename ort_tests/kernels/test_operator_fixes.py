@@ -8,7 +8,7 @@ import pytest
 
 from support.graphs import parse, random
 from support.operators import call
-from support.sessions import assert_same, run
+from support.sessions import assert_same, run, session
 
 
 @pytest.mark.parametrize("pads", [[0, -4, 0, 2], [1, 5, 0, -6], [-2, 0, 3, 1], [0, -3, 0, 0], [-1, -2, -1, 4]])
@@ -139,14 +139,12 @@ def test_gather_nd_stays_inside_its_data(data: tuple[int, ...], indices: Any, ba
 
 
 def test_scatter_nd_adds_every_update_on_several_threads() -> None:
-    data, indices, updates = (
-        np.zeros((1, 64), np.int32),
-        np.zeros((40_000, 1), np.int64),
-        np.ones((40_000, 64), np.int32),
-    )
-    scatter = call("ScatterND", 18, data, indices, updates, reduction="add")
-    for _ in range(10):
-        assert_same(scatter.run(intra_op_num_threads=4), [data + len(indices)])
+    """With rows this wide, threads that share them lose an update in every other run, even on one busy core."""
+    data, updates = np.zeros((1, 4096), np.int32), np.ones((2000, 4096), np.int32)
+    scatter = call("ScatterND", 18, data, np.zeros((len(updates), 1), np.int64), updates, reduction="add")
+    runner = session(scatter.model, intra_op_num_threads=4)
+    for _ in range(30):
+        assert_same(runner.run(None, scatter.feeds), [data + len(updates)])
 
 
 def test_string_normalizer_needs_no_installed_locale() -> None:

@@ -49,6 +49,37 @@ def test_what_proves_nothing(empty: Bench, ours: Path) -> None:
     assert list(proofs(empty).values()) == ["not proved"] * 8
 
 
+@pytest.mark.parametrize(
+    ("bad_run", "fixes", "status", "report"),
+    [
+        (2, True, 0, "1 of 1 fail on 1.21.0, on try 2"),
+        (3, True, 0, "1 of 1 fail on 1.21.0, on try 3"),
+        (4, True, 1, "no test fails on 1.21.0"),
+        (1, False, 1, "its tests do not all pass on our wheel"),
+    ],
+)
+def test_only_the_stock_wheel_gets_more_tries(empty: Bench, ours: Path, bad_run, fixes, status, report) -> None:
+    race = f"""\
+import pathlib, onnxruntime
+def test_race():
+    if bool(onnxruntime.FIXES) != {fixes}:
+        runs = pathlib.Path("runs")
+        runs.write_text(runs.read_text() + "x")
+        assert len(runs.read_text()) != {bad_run}
+"""
+    write(empty.root, {"ort_tests/test_race.py": race, "runs": ""})
+    empty.add("race", trailers=("Tests: ort_tests/test_race.py",))
+    assert empty.run("prove", "--python", ours) == status
+    assert report in empty.out
+
+
+def test_a_patch_that_is_not_proved_comes_last(empty: Bench, ours: Path) -> None:
+    empty.add("needless", "test_guard")
+    empty.add("a", "test_a")
+    assert empty.run("prove", "--python", ours) == 1
+    assert re.findall(r"(\w+)\.patch", empty.out) == ["a", "needless"]
+
+
 def test_some_patches_need_only_pass_on_our_wheel(empty: Bench, tmp_path: Path) -> None:
     empty.add("build/local", "test_guard", status="Inappropriate only for our build")
     empty.add("fast", "test_guard", trailers=("Proof: benchmark silu",))

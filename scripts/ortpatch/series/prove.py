@@ -1,7 +1,8 @@
 """`series prove`: a patch's tests fail without it and pass with it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ortpatch.errors import InputError
@@ -10,6 +11,8 @@ from ortpatch.progress import say
 from ortpatch.series.named_tests import missing_tests
 from ortpatch.series.trial import Case, Trial
 from ortpatch.series.wheels import Wheels
+
+TRIES = 3  # A race, or a read of memory that nothing wrote, does not show in every run.
 
 
 @dataclass(frozen=True)
@@ -66,28 +69,39 @@ def judge(patch: Patch, without: Trial | None, ours: Trial, baseline: str) -> Pr
     return Proof(patch.name, "proved", reason, [], before, after)
 
 
+def _judge_in_tries(patch: Patch, first: Trial, again: Callable[[], Trial], ours: Trial, baseline: str) -> Proof:
+    proof = judge(patch, first, ours, baseline)
+    if proof.verdict != "not proved" or not patch.tests or _problems_on_ours(patch, ours):
+        return proof
+    for attempt in range(2, TRIES + 1):
+        if (later := judge(patch, again(), ours, f"{baseline}, on try {attempt}")).verdict == "proved":
+            return later
+    return proof
+
+
 def prove(root: Path, patches: Sequence[Patch], wheels: Wheels, *, rebuild: bool) -> list[Proof]:
     require_tests(root, patches)
     ours = wheels.on_ours(patches)
     strict = [patch for patch in patches if not exemption(patch)]
-    if not rebuild:
-        stock = wheels.on_base(strict)
-        baseline = f"on {stock.version}"
-        return [judge(patch, stock if patch in strict else None, ours, baseline) for patch in patches]
+    stock = None if rebuild else wheels.on_base(strict)
+    baseline = f"on {stock.version}" if stock else "without it"
     proofs = []
     for patch in patches:
-        without = None
-        if patch in strict and patch.tests and not _problems_on_ours(patch, ours):
+        if stock and patch in strict:
+            proofs.append(_judge_in_tries(patch, stock, partial(wheels.on_base, [patch]), ours, baseline))
+        elif patch in strict and patch.tests and not _problems_on_ours(patch, ours):
             say(f"building without {patch.name}")
-            without = wheels.without(patch)
-        proofs.append(judge(patch, without, ours, "without it"))
+            proofs.append(_judge_in_tries(patch, wheels.without(patch), partial(wheels.without, patch), ours, baseline))
+        else:
+            proofs.append(judge(patch, None, ours, baseline))
     return proofs
 
 
 def describe(proofs: Sequence[Proof]) -> str:
     width = max((len(proof.patch) for proof in proofs), default=0)
     lines = []
-    for proof in proofs:
+    # Failures go last, where a log that keeps only its end still has them.
+    for proof in sorted(proofs, key=lambda proof: proof.verdict == "not proved"):
         lines.append(f"{proof.verdict:<10}  {proof.patch:<{width}}  {proof.reason}")
         lines += [f"    {problem}" for problem in proof.problems[:10]]
         lines += [f"    and {len(proof.problems) - 10} more"] if len(proof.problems) > 10 else []
