@@ -66,6 +66,20 @@ def test_a_large_mean_in_mean_variance_normalization(width: int) -> None:
     assert_same(call("MeanVarianceNormalization", 17, x, axes=[2]).run(), [expected], TOLERANCES["float32"])
 
 
+@pytest.mark.parametrize("width", [2, 8, 19, 771])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_large_mean_in_quantized_embeddings(dtype: str, width: int) -> None:
+    """The scales are powers of two, so that a float holds each sum of two embeddings exactly."""
+    words, gamma, beta = np.random.default_rng(0).integers(0, 100, (3, 4, width)).astype(dtype)
+    tables = words, np.full_like(words, 103), None, gamma[0], beta[0]
+    scales = [scale and np.float32(scale) for scale in (2**-7, 2**10, None, 2**-6, 2**-5)]
+    zeros = [zero and np.array(zero, dtype) for zero in (2, 3, None, 50, 60)]
+    inputs = np.int32([[0, 1, 2, 3]]), None, *tables, None, *scales, *zeros
+    actual = call("QEmbedLayerNormalization", 17, *inputs, outputs=2, epsilon=1e-5, **MICROSOFT).run()[0]
+    expected = normalized(words / 2**7) * (gamma[0] - 50.0) / 2**6 + (beta[0] - 60.0) / 2**5
+    assert_same([actual], [expected[None].astype("float32")], TOLERANCES["float32"])
+
+
 def test_the_statistics_of_float16_are_floats() -> None:
     x = far_from_zero((2, 7), "float16")
     wide = x.astype(np.float64)

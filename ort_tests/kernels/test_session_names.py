@@ -28,11 +28,31 @@ def test_a_missing_input_is_named_after_a_good_run(session):
         session.run(None, {"a": FEEDS["a"]})
 
 
-def test_run_options_may_be_absent(session):
+def run_on_values(session, options):
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in FEEDS.items()}
+    return [value.numpy() for value in session.run_with_ort_values(None, values, options)]
+
+
+def run_bound(session, options):
+    binding = session.io_binding()
+    for name, array in FEEDS.items():
+        binding.bind_cpu_input(name, array)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    session.run_with_iobinding(binding, options)
+    return binding.copy_outputs_to_cpu()
+
+
+def run_on_arrays(session, options):
+    return session.run(None, FEEDS, options)
+
+
+@pytest.mark.parametrize("run", [run_on_arrays, run_on_values, run_bound])
+def test_run_options_may_be_absent(session, run):
     options = onnxruntime.RunOptions()
-    assert session.run(None, FEEDS, None) == session.run(None, FEEDS, options) == [7, 3]
+    assert run(session, None) == run(session, options) == [7, 3]
     options.terminate = True
     with pytest.raises(Exception, match="terminate flag"):
-        session.run(None, FEEDS, options)
+        run(session, options)
     with pytest.raises(TypeError, match="incompatible function arguments"):
-        session.run(None, FEEDS, "no options")
+        run(session, "no options")
