@@ -79,9 +79,11 @@ def test_no_other_operator_is_given_a_packed_type(name: str, opset: int, step: s
     assert_the_result_stays(name, opset, step, requantized)
 
 
+@pytest.mark.parametrize("level", ["basic", "all"])
 @pytest.mark.parametrize("opset", [19, 20, 21])
 @pytest.mark.parametrize("name", ["FLOAT8E5M2", "FLOAT8E4M3FN"])
-def test_float8_is_not_transposed_before_opset_21(name: str, opset: int) -> None:
+def test_float8_is_not_transposed_before_opset_21(name: str, opset: int, level: str) -> None:
+    """Above the basic level, the pass that drops Q/DQ pairs can make such a Transpose too."""
     graph = """g (float[3, 4, 3] x, bool c) => (float[4, 3, 3] y, float[1, 36] z) {
         turned = Transpose <perm = [1, 2, 0]> (x)
         codes = QuantizeLinear (turned, scale, zero)
@@ -92,7 +94,8 @@ def test_float8_is_not_transposed_before_opset_21(name: str, opset: int) -> None
         z = Flatten <axis = 0> (back)
     }"""
     zero = np.zeros((), onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name)))
-    assert_valid(parse(graph, opset, scale=np.float32(0.125), zero=zero), {"x": random((3, 4, 3)), "c": np.array(True)})
+    model = parse(graph, opset, scale=np.float32(0.125), zero=zero)
+    assert_valid(model, {"x": random((3, 4, 3)), "c": np.array(True)}, level=level)
 
 
 @pytest.mark.parametrize(

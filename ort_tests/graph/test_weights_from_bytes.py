@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
+from ortpatch.catalog.fusions.attention import Gpt2
+from ortpatch.catalog.fusions.sketch import draw
 from support import weights
 from support.graphs import nodes, op_counts, parse
 from support.sessions import assert_same, optimize, run
@@ -54,8 +56,9 @@ def test_an_external_condition_is_folded(tmp_path: Path) -> None:
     assert_same(run(tmp_path / "model.onnx", {"x": np.ones(2, np.float32)}), [-np.ones(2, np.float32)])
 
 
-def test_an_external_causal_mask_is_fused(tmp_path: Path) -> None:
-    example, saved = EXAMPLES["gpt2-attention-float32"], tmp_path / "optimized.onnx"
+@pytest.mark.parametrize("opset", [12, 21])
+def test_an_external_causal_mask_is_fused(opset: int, tmp_path: Path) -> None:
+    example, saved = draw(Gpt2(), opset), tmp_path / "optimized.onnx"
     onnx.save(with_external_weights(example.model, tmp_path), tmp_path / "model.onnx")
     outputs = run(tmp_path / "model.onnx", example.feeds, optimized_model_filepath=str(saved))
     assert op_counts(onnx.load(saved, load_external_data=False))["Attention"] == 1

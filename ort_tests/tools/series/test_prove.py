@@ -133,6 +133,54 @@ def test_rebuild_sees_a_patch_that_another_makes_needless(
     assert proofs(empty) == {"a": "proved", "needless": "not proved"}
 
 
+@pytest.fixture
+def built(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> list[str]:
+    """The names that --alone builds. The wheel has the fix that is called like each."""
+    names = []
+
+    def build(options: Options, _: object) -> list[SimpleNamespace]:
+        names[:] = [name[1:].removesuffix(".patch") for name in options.only]
+        return [SimpleNamespace(wheel=interpreter(tmp_path / "alone", "1.21.0+x", *names))]
+
+    monkeypatch.setattr(stages, "build", build)
+    monkeypatch.setattr(interpreters, "prepare", lambda *_: ())
+    monkeypatch.setattr(peers, "ours", lambda wheel, *_, **__: wheel)
+    return names
+
+
+def test_alone_sees_a_patch_that_works_only_with_another(empty: Bench, built: list[str]) -> None:
+    empty.add("a", "test_a")
+    empty.add("b1", "test_b")
+    empty.add("leans-on-a", "test_a", "test_guard")
+    empty.add("helpers/h", "test_a")
+    empty.add("fast", "test_guard", trailers=("Proof: benchmark silu",))
+    empty.add("fast-with-a", "test_a", trailers=("Proof: benchmark silu",))
+    assert empty.run("prove", "--alone", "--engine=host", "--json", "b1,leans-on-a,helpers,fast,fast-with-a") == 1
+    assert proofs(empty) == {
+        "b1": "proved",
+        "leans-on-a": "not proved",
+        "helpers/h": "passes",
+        "fast": "passes",
+        "fast-with-a": "not proved",
+    }
+    assert "1 of the 2 that fail on 1.21.0 pass alone; 1 need other patches" in empty.out
+    assert "a" not in built
+
+
+def test_alone_takes_the_small_patches_that_need_nothing_fixed_upstream(empty: Bench, built: list[str]) -> None:
+    empty.add("a", "test_a")
+    empty.add("b2", "test_b[b2]")
+    empty.add("after-a", "test_b[b2]", trailers=("Requires: a",))
+    empty.add("large", "test_b[b2]", trailers=("Large: It is a feature.",))
+    assert empty.run("prove", "--alone") == 2
+    assert "no small patch to send" in empty.err
+    assert empty.run("status", "--against", "latest", "--write") == 0
+    assert empty.run("prove", "--alone", "--engine=host") == 0, empty.out
+    assert built == ["b2"]
+    assert empty.run("prove", "--alone", "--rebuild") == 2
+    assert "does not go with --rebuild" in empty.err
+
+
 def test_hangs_crashes_at_import_and_crashes_caused_by_other_tests(
     tmp_path: Path, ours: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

@@ -13,7 +13,7 @@ from ortpatch.build.engines.choice import CHOICES
 from ortpatch.errors import InputError
 from ortpatch.files import check_destination, default_cache_dir
 from ortpatch.patches.patchset import Patch, find_all, load_series
-from ortpatch.series import against, check, fit, prove, status, table
+from ortpatch.series import against, alone, check, fit, prove, status, table
 from ortpatch.series.checkout import BASE, checkout
 from ortpatch.series.export import export
 from ortpatch.series.pr import prepare
@@ -91,10 +91,18 @@ def _status(project: Project, arguments: argparse.Namespace) -> int:
 
 
 def _prove(project: Project, arguments: argparse.Namespace) -> int:
-    patches = _chosen(load_series(project.patches), arguments)
+    series = load_series(project.patches)
     wheels = replace(_wheels(project, arguments), engine=arguments.engine, base_image=arguments.base_image)
-    proofs = prove.prove(project.root, patches, wheels, rebuild=arguments.rebuild)
-    _report(arguments, prove.describe(proofs), rebuild=arguments.rebuild, proofs=[asdict(proof) for proof in proofs])
+    if not arguments.alone:
+        proofs = prove.prove(project.root, _chosen(series, arguments), wheels, rebuild=arguments.rebuild)
+    elif arguments.rebuild or arguments.python:
+        raise InputError("--alone builds a wheel of its own, so it does not go with --rebuild or --python")
+    elif patches := find_all(series, arguments.patches) or alone.ready_to_send(project, series):
+        proofs = alone.prove(project.root, patches, wheels)
+    else:
+        raise InputError(f"{table.PAGE} lists no small patch to send; name the patches to build")
+    modes = {"rebuild": arguments.rebuild, "alone": arguments.alone}
+    _report(arguments, prove.describe(proofs), **modes, proofs=[asdict(proof) for proof in proofs])
     return 1 if any(proof.verdict == "not proved" for proof in proofs) else 0
 
 
@@ -155,8 +163,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("patches", nargs="*", metavar="PATCH", help="patches or folders of them (default: all)")
     add("--rebuild", action="store_true", help="compare with a build that lacks the patch, not the official wheel")
-    add("--engine", choices=CHOICES, default="auto", help="where --rebuild builds, as for 'ortpatch build'")
-    add("--base-image", metavar="IMAGE", help="for --rebuild, as for 'ortpatch build'")
+    add("--alone", action="store_true", help="build only these patches (default: the small ones to send upstream)")
+    add("--engine", choices=CHOICES, default="auto", help="where --rebuild and --alone build, as for 'ortpatch build'")
+    add("--base-image", metavar="IMAGE", help="for --rebuild and --alone, as for 'ortpatch build'")
 
     add = verb(_pr, "make the branch and the text of a pull request", "--tree --python --json --cache-dir --mirror")
     add("patch", metavar="PATCH")

@@ -89,6 +89,11 @@ def _group(patch: Patch, finding: Finding | None) -> _Group:
     return _Group.NOT_JUDGED if finding else _Group.NOT_RUN
 
 
+def to_send(project: Project, series: Sequence[Patch]) -> list[Patch]:
+    findings = stored_findings(project, series)
+    return [patch for patch in series if _group(patch, findings.get(patch.name)) is _Group.SEND]
+
+
 def _row(patch: Patch, finding: Finding | None) -> str:
     release = "not run"
     if finding:

@@ -70,8 +70,8 @@ class Wheels:
     def on_base(self, patches: Sequence[Patch]) -> Trial:
         return self.on_release(pins.load().onnxruntime, patches)
 
-    def without(self, patch: Patch) -> Trial:
-        """Builds the series without `patch` and what requires it. dist/ is left alone."""
+    def _build(self, *, only: Sequence[Patch] = (), without: Sequence[Patch] = ()) -> Path:
+        """The wheel stays in the cache, and dist/ is left alone."""
         cache_dir = self.pinned.cache_dir
         options = Options(
             cache_dir=cache_dir,
@@ -79,7 +79,16 @@ class Wheels:
             architectures=(host_architecture(),),
             pythons=interpreters.prepare([sys.executable], cache_dir),
             mirror=self.pinned.mirror,
-            without=(f"={patch.name}",),
+            only=tuple(f"={patch.name}" for patch in only),
+            without=tuple(f"={patch.name}" for patch in without),
         )
         (result,) = stages.build(options, choice.choose(self.engine, self.base_image, cache_dir, self.pinned.mirror))
-        return self._run_wheel(result.wheel, [patch], f"tests without {patch.name}")
+        return result.wheel
+
+    def without(self, patch: Patch) -> Trial:
+        """Builds the series without `patch` and what requires it."""
+        return self._run_wheel(self._build(without=[patch]), [patch], f"tests without {patch.name}")
+
+    def with_only(self, patches: Sequence[Patch]) -> Trial:
+        """Builds `patches` and what they require."""
+        return self._run_wheel(self._build(only=patches), patches, "tests without the other patches")
