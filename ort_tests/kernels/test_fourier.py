@@ -86,3 +86,9 @@ def test_stft(length: int, step: int, components: int, onesided: int, dtype: str
 def test_a_bad_input_is_refused(op_type: str, shape: tuple[int, ...], inputs: list[Any], message: str) -> None:
     with pytest.raises(Exception, match=message):
         call(op_type, 20, random(shape), *inputs).run()
+
+
+def test_a_window_of_unknown_rank() -> None:
+    x, window = random((2, 8, 1)), random(4)
+    [actual] = call("STFT", 17, x, 4, window, constants=[0]).run()
+    np.testing.assert_allclose(as_complex(actual), np.fft.rfft(x.reshape(2, 2, 4) * window), atol=1e-5)

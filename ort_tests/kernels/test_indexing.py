@@ -7,8 +7,9 @@ import pytest
 
 from ortpatch.audit.judge import checking_runner
 from ortpatch.runtime.runner import Options
-from support.graphs import random
-from support.operators import call
+from support.classical import refusal, results
+from support.graphs import parse, random
+from support.operators import Call, call
 from support.sessions import assert_same
 
 
@@ -68,6 +69,31 @@ def test_scatter_nd_of_strings_to_one_place() -> None:
 def test_last_part_of_a_split_may_be_empty() -> None:
     x = random(4)
     assert_same(call("Split", 18, x, outputs=3, num_outputs=3).run(), np.split(x, [2, 4]))
+
+
+@pytest.mark.parametrize(("shapes", "axis"), [([(2, 3), (0,)], 1), ([(0,), (2, 3)], 0), ([(0, 2), (0,)], -1)])
+def test_an_empty_input_of_concat_with_too_few_axes(shapes, axis) -> None:
+    assert "rank" in refusal(call("Concat", 13, *map(random, shapes), axis=axis)).lower()
+
+
+@pytest.mark.parametrize("shapes", [[(2, 3), (0, 5)], [(0, 5), (2, 3)], [(3, 0), (0, 2)]])
+def test_an_empty_input_does_not_lengthen_a_concat(shapes) -> None:
+    assert "shape" in refusal(call("Concat", 13, *map(random, shapes), axis=1))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("empty", [(0, 0), (0, 7), (0, 3, 2)])
+def test_concat_ignores_an_empty_input_of_another_shape(empty, order) -> None:
+    x = random((2, 3))
+    assert_same(results(call("Concat", 13, *[x, random(empty)][::order], axis=0)), [x])
+
+
+def test_an_empty_tensor_is_not_stacked_on_a_full_one() -> None:
+    graph = """g (float[A] a, float[B] b) => (float[2, ?] y) {
+        both = SequenceConstruct (a, b)
+        y = ConcatFromSequence <axis = 0, new_axis = 1> (both)
+    }"""
+    assert "shape" in refusal(Call(parse(graph), {"a": random(3), "b": random(0)}))
 
 
 def test_tile_of_a_scalar() -> None:

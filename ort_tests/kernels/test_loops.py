@@ -109,3 +109,27 @@ def test_a_branch_gives_the_shape_that_it_computes() -> None:
                     else_branch = h () => (float[?] b) { b = Abs (x) }>
     }"""
     assert run(parse(graph), {"c": np.array(True), "x": np.float32([7, 8])})[0].tolist() == [-7, -8]
+
+
+@pytest.mark.parametrize(("axis", "shape"), [(0, (0, 2)), (1, (2, 0)), (-1, (2, 0))])
+@pytest.mark.parametrize(("kind", "state"), [("float", np.float32([7, 8])), ("string", np.array(["a", "b"], object))])
+def test_scan_without_steps(kind, state, axis, shape) -> None:
+    row = f"{kind}[2]"
+    graph = f"""g ({row} s, {kind}[N, 2] x) => ({row} z, {kind}[?, ?] y) {{
+        z, y = Scan (s, x) <num_scan_inputs = 1, scan_output_axes = [{axis}],
+            body = f ({row} a, {row} b) => ({row} c, {row} d) {{ c = Identity (b) d = Identity (a) }}>
+    }}"""
+    last, collected = results(Call(parse(graph), {"s": state, "x": np.empty((0, 2), state.dtype)}))
+    assert (last.tolist(), collected.shape) == (state.tolist(), shape)
+
+
+@pytest.mark.parametrize(("batch", "steps"), [(3, 0), (0, 4), (0, 0)])
+def test_batched_scan_without_steps(batch, steps) -> None:
+    graph = """g (float[B, 2] s, float[B, N, 2] x) => (float[B, 2] z, float[B, N, 2] y) {
+        z, y = Scan ("", s, x) <num_scan_inputs = 1,
+            body = f (float[2] a, float[2] b) => (float[2] c, float[2] d) { c = Add (a, b) d = Neg (b) }>
+    }"""
+    state, x = np.full((batch, 2), 7, np.float32), np.ones((batch, steps, 2), np.float32)
+    last, collected = results(Call(parse(graph, 8), {"s": state, "x": x}))
+    np.testing.assert_array_equal(last, state, strict=True)
+    assert collected.shape == x.shape

@@ -8,12 +8,10 @@ from onnx import GraphProto, ValueInfoProto, helper, numpy_helper
 from ortpatch.runtime.child import narrow
 
 from ..draft import Draft
-from ..faults import known_fault
 from ..model import type_proto
 from . import recipe
 
 _WHY = "onnx.reference lacks axes, directions and bodies that never run"
-_NO_STEPS = known_fault("Scan", "It refuses an input without steps.")
 
 
 def _body(inputs: dict[str, Any], outputs: list[str], *, copies: bool = True) -> GraphProto:
@@ -76,8 +74,6 @@ def loop(n: Draft) -> None:
 def scan(n: Draft) -> None:
     """The state is the last slice, and the slices are collected."""
     shape, steps, kind = n.shape(0, 3, most=50), n.size(most=9), _tensor_kind(n)
-    if not steps:
-        n.known(_NO_STEPS)
     batched = n.version == 8  # That revision has a batch axis in front, and lengths as its first input.
     read, write = (n.axis(len(shape) + 1) if not batched and n.chance() else 0 for _ in range(2))
     backwards, reversed_output = n.chance(), not batched and n.chance()

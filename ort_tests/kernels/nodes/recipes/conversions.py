@@ -31,7 +31,7 @@ def _cast(n: Draft, x: Array) -> Array:
     node = helper.make_node("Cast", ["x"], ["y"], **n.attributes | {"to": n.element_type("T2")})
     y = np.array(ReferenceEvaluator(node).run(None, {"x": x})[0])
     if y.dtype == ml_dtypes.float8_e8m0fnu and not n.attributes.get("saturate", 1):
-        y[x.astype(np.float64) == 0] = np.nan
+        y[x.astype(np.float64) < 2.0**-127] = np.nan
     elif y.dtype == ml_dtypes.float8_e8m0fnu:
         y[x.astype(np.float64) == np.inf] = limits(y.dtype).max
     return y
@@ -65,7 +65,7 @@ def cast(n: Draft) -> None:
     else:
         real = x.astype(np.float64)
         if n.op == "CastLike" or target == ml_dtypes.float8_e8m0fnu:
-            why = "onnx.reference lacks round_mode in CastLike, and ONNX's table for 0 and inf as float8e8m0."
+            why = "onnx.reference lacks round_mode in CastLike, and ONNX's table for tiny values and inf as float8e8m0."
             n.expect(lambda x, *_: _cast(n, x), why)
     _mark_near_limit(n, target, real)
     if is_integer(target) and not is_integer(source):

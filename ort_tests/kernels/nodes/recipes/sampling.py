@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..draft import Draft
+from ..faults import known_fault
 from ..values import Array, is_float, limits
 from . import recipe
 from .contrib_common import floats
 
 _HALF = Fraction(1, 2)
+_CLIPS_EARLY = known_fault("Resize", "With antialias, a cubic filter on 8-bit integers clips after each axis.")
 _NEAREST = {
     "round_prefer_floor": lambda x: math.ceil(x - _HALF),
     "round_prefer_ceil": lambda x: math.floor(x + _HALF),
@@ -133,6 +135,11 @@ def resize(n: Draft) -> None:
         return np.where(beyond, np.array(outside).astype(x.dtype), x)
 
     n.expect(reference, "onnx.reference rounds its positions, and lacks the early revisions")
+    if mode == "cubic" and n.attributes.get("antialias") and dtype.name.endswith("int8") and len(positions) > 1:
+        last = max(positions)
+        halfway = np.tensordot(_weights(n, positions[last], scales[last], shape[last]), n.inputs[0], (1, last))
+        if np.any((halfway < limits(dtype).min) | (halfway > limits(dtype).max)):
+            n.known(_CLIPS_EARLY)
     if mode == "nearest":
         n.exact()
         for axis, sources in positions.items():

@@ -11,7 +11,6 @@ _FLOATS = ("float32", "float64", "float16", "bfloat16")
 _FLOAT_COEFFICIENTS = known_fault(
     "HammingWindow", "In double, its coefficients are still floats. So are BlackmanWindow's."
 )
-_WINDOW_RANK = known_fault("STFT", "With a constant signal, ONNX's shape inference refuses a window of unknown rank.")
 _HALF_EDGES = known_fault("MelWeightMatrix", "With edges of float16, it can refuse an output of float16.")
 
 
@@ -51,8 +50,6 @@ def stft(n: Draft) -> None:
     if "frame_length" in given:
         n.give("frame_length", frame)
     frame = frame if given else length
-    if 0 in n.constants and 2 in n.inputs and 2 not in n.constants and n.declared == "nothing":
-        n.known(_WINDOW_RANK)
 
     def transform(signal, _step, window, _frame):
         values = signal[..., 0] + (1j * signal[..., 1] if signal.shape[2] == 2 else 0)
