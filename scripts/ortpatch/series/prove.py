@@ -1,8 +1,7 @@
 """`series prove`: a patch's tests fail without it and pass with it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from ortpatch.errors import InputError
@@ -69,32 +68,30 @@ def judge(patch: Patch, without: Trial | None, ours: Trial, baseline: str) -> Pr
     return Proof(patch.name, "proved", reason, [], before, after)
 
 
-def _judge_in_tries(patch: Patch, first: Trial, again: Callable[[], Trial], ours: Trial, baseline: str) -> Proof:
-    proof = judge(patch, first, ours, baseline)
-    if proof.verdict != "not proved" or not patch.tests or _problems_on_ours(patch, ours):
-        return proof
+def _prove_patch(patch: Patch, stock: Trial | None, ours: Trial, wheels: Wheels) -> Proof:
+    """With no `stock`, the comparison is with a build that lacks the patch."""
+    baseline = f"on {stock.version}" if stock else "without it"
+    if exemption(patch):
+        return judge(patch, None, ours, baseline)
+    if not patch.tests or _problems_on_ours(patch, ours):
+        return judge(patch, stock, ours, baseline)
+    if not stock:
+        say(f"building without {patch.name}")
+    first = judge(patch, stock or wheels.without(patch), ours, baseline)
+    if first.verdict == "proved":
+        return first
     for attempt in range(2, TRIES + 1):
-        if (later := judge(patch, again(), ours, f"{baseline}, on try {attempt}")).verdict == "proved":
+        again = wheels.on_base([patch]) if stock else wheels.without(patch)
+        if (later := judge(patch, again, ours, f"{baseline}, on try {attempt}")).verdict == "proved":
             return later
-    return proof
+    return first
 
 
 def prove(root: Path, patches: Sequence[Patch], wheels: Wheels, *, rebuild: bool) -> list[Proof]:
     require_tests(root, patches)
     ours = wheels.on_ours(patches)
-    strict = [patch for patch in patches if not exemption(patch)]
-    stock = None if rebuild else wheels.on_base(strict)
-    baseline = f"on {stock.version}" if stock else "without it"
-    proofs = []
-    for patch in patches:
-        if stock and patch in strict:
-            proofs.append(_judge_in_tries(patch, stock, partial(wheels.on_base, [patch]), ours, baseline))
-        elif patch in strict and patch.tests and not _problems_on_ours(patch, ours):
-            say(f"building without {patch.name}")
-            proofs.append(_judge_in_tries(patch, wheels.without(patch), partial(wheels.without, patch), ours, baseline))
-        else:
-            proofs.append(judge(patch, None, ours, baseline))
-    return proofs
+    stock = None if rebuild else wheels.on_base([patch for patch in patches if not exemption(patch)])
+    return [_prove_patch(patch, stock, ours, wheels) for patch in patches]
 
 
 def describe(proofs: Sequence[Proof]) -> str:
